@@ -1,0 +1,6 @@
+"""`python -m daskseed`."""
+
+from daskseed.cli.main import main
+
+if __name__ == "__main__":
+    main()

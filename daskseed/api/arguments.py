@@ -1,0 +1,79 @@
+"""Checks of the arguments that several public functions share."""
+
+import numbers
+import secrets
+from collections.abc import Collection
+from typing import Any, TypeAlias
+
+import numpy as np
+from dask.utils import parse_bytes
+
+from daskseed.engine.memory import Budget
+from daskseed.errors import ArgumentError, ArgumentTypeError
+from daskseed.kernels.metrics import METRICS, Metric
+from daskseed.sources.memory import as_array
+from daskseed.sources.source import check_numbers, listing
+
+RandomState: TypeAlias = int | np.random.RandomState | np.random.Generator | None
+
+
+def check_count(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise ArgumentTypeError(f"{name}={value!r} is not a whole number; use an int >= {least}.")
+    if int(value) < least:
+        raise ArgumentError(f"{name}={value} is too small; use {name} >= {least}.")
+    return int(value)
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ArgumentError(f"{name}={value!r} is not known; use one of {listing(list(choices))}.")
+    return value
+
+
+def check_metric(metric: Any) -> Metric:
+    return METRICS[check_choice("metric", metric, METRICS)]
+
+
+def check_seed(random_state: Any) -> int:
+    """One number from which all randomness follows. A generator moves on; global state is never used."""
+    if random_state is None:
+        return secrets.randbits(32)
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes(random_state.bytes(7), "little")
+    if isinstance(random_state, numbers.Integral):
+        return check_count("random_state", random_state, least=0)
+    raise ArgumentTypeError(
+        f"random_state={random_state!r} cannot seed; use None, an int, a RandomState or a Generator."
+    )
+
+
+def check_budget(memory_budget: Any) -> Budget:
+    if memory_budget is None:
+        return Budget()
+    try:
+        size = parse_bytes(memory_budget)
+    except (ValueError, TypeError, AttributeError, OverflowError):
+        size = 0
+    if size <= 0:
+        raise ArgumentError(
+            f'memory_budget={memory_budget!r} is not a size; use a number of bytes, or text such as "2GB".'
+        )
+    return Budget(size)
+
+
+def check_centers(name: str, centers: Any, width: int, dtype: np.dtype) -> np.ndarray:
+    """Centres in the data's float type, or in float64 if that would round them."""
+    array = as_array(centers, name)
+    check_numbers(array.dtype, name)
+    if array.ndim != 2 or not len(array) or array.shape[1] != width:
+        raise ArgumentError(
+            f"{name} has shape {array.shape}, but the data has {width} features; use shape (k, {width})."
+        )
+    if not np.isfinite(array).all():
+        raise ArgumentError(
+            f"{name} holds NaN or infinity in row {np.argmin(np.isfinite(array).all(axis=1))}; use finite values."
+        )
+    with np.errstate(over="ignore"):
+        narrow = np.array(array, dtype, order="C")
+    return narrow if (narrow == array).all() else np.array(array, np.float64, order="C")

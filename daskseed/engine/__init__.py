@@ -1,0 +1,1 @@
+"""The only code that runs graphs: map and tree-reduce, gathering rows, progress and cancelling."""

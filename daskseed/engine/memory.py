@@ -1,0 +1,59 @@
+"""The memory budget, and refusing work that cannot fit before it starts."""
+
+from dataclasses import dataclass
+
+from dask.utils import format_bytes
+
+from daskseed.errors import TooLargeError
+
+DEFAULT_BUDGET = 10**9
+# A centre is held as a row, as a point and as a float64 sum, and once more while it is replaced.
+_BYTES_PER_CENTER_VALUE = 32
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What the driver may hold, and what one merge task may hold."""
+
+    total: int = DEFAULT_BUDGET
+
+    @property
+    def summary(self) -> int:
+        """The largest summary: the smallest merge has two inputs and an output."""
+        return self.total // 3
+
+    def fan_in(self, summary_bytes: int, most: int) -> int:
+        return max(2, min(most, self.total // max(summary_bytes, 1) - 1))
+
+    def require(self, summary_bytes: float, what: str, remedy: str) -> None:
+        if summary_bytes > self.summary:
+            raise TooLargeError(
+                f"{what} would need {format_bytes(int(3 * summary_bytes))}, but memory_budget is "
+                f"{format_bytes(self.total)}; {remedy}, or raise memory_budget."
+            )
+
+    def require_centers(self, k: int, width: int) -> None:
+        self.require(k * width * _BYTES_PER_CENTER_VALUE / 3, f"k={k} centres of {width} features", "use a smaller k")
+
+
+@dataclass(frozen=True)
+class Worker:
+    threads: int
+    memory: int
+
+
+def check_fit(workers: list[Worker], block_rows: int, block_bytes: int, n_blocks: int, merge_bytes: int) -> None:
+    """Refuse a read whose blocks or merges are too large for some worker."""
+    for worker in workers:
+        at_once = min(worker.threads, n_blocks)
+        if block_bytes * at_once > worker.memory:
+            raise TooLargeError(
+                f"the data's chunks force blocks of {block_rows:,} full rows, which take {format_bytes(block_bytes)} "
+                f"to read, and {at_once} at a time must fit in {format_bytes(worker.memory)} of usable memory; "
+                "use fewer threads or more memory for each worker, or write the data in smaller row chunks."
+            )
+        if merge_bytes > worker.memory:
+            raise TooLargeError(
+                f"merging this read's summaries takes {format_bytes(merge_bytes)}, but a worker has "
+                f"{format_bytes(worker.memory)} of usable memory; lower memory_budget, or give the workers more."
+            )

@@ -1,0 +1,125 @@
+"""Running a graph on whichever Dask scheduler is current."""
+
+import logging
+import sys
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import dask
+import dask.threaded
+from dask.base import get_scheduler
+from dask.system import CPU_COUNT
+from dask.task_spec import Task, TaskRef
+from dask.utils import parse_timedelta
+
+from daskseed.engine.memory import Worker
+from daskseed.engine.progress import Advance, ignore
+from daskseed.errors import ClusterError, TooLargeError
+
+logger = logging.getLogger("daskseed")
+
+_POLL_SECONDS = 0.25
+_WARN_SECONDS = 3
+_PROGRESS_MARKS = 100
+# Above this share of its limit a worker pauses, and its libraries take about this much besides.
+_USABLE_SHARE, _LIBRARY_BYTES = 0.8, 150 * 10**6
+
+
+def _nothing(result: object) -> None:
+    """Marks that a task is done, without holding its result."""
+
+
+class LocalScheduler:
+    """Threads, processes, or any function that Dask is configured to call."""
+
+    ships_data = False
+
+    def __init__(self, get: Any) -> None:
+        self._get = get
+        self.ships_data = get not in (dask.threaded.get, dask.get)
+
+    def workers(self) -> list[Worker]:
+        import psutil
+
+        threads = 1 if self._get is dask.get else dask.config.get("num_workers", None) or CPU_COUNT
+        return [Worker(threads, int(psutil.virtual_memory().total * _USABLE_SHARE))]
+
+    def compute(self, graph: dict[Any, Any], root: Any, leaves: Mapping[Any, int], advance: Advance) -> Any:
+        if advance is ignore:
+            return self._get(graph, [root])[0]
+        # A registered Callback would be global, and would count the tasks of other threads too.
+        after_task = (None, None, None, lambda key, *_: advance(leaves.get(key, 0)), None)
+        return self._get(graph, [root], callbacks=[after_task])[0]
+
+
+class ClusterScheduler:
+    """A `distributed` client."""
+
+    ships_data = True
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    def workers(self) -> list[Worker]:
+        workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
+        return [
+            Worker(worker["nthreads"], max(int(limit * _USABLE_SHARE) - _LIBRARY_BYTES, limit // 4))
+            for worker in workers
+            if (limit := worker["memory_limit"])
+        ]
+
+    def compute(self, graph: dict[Any, Any], root: Any, leaves: Mapping[Any, int], advance: Advance) -> Any:
+        from distributed import KilledWorker
+
+        marks = {}
+        if advance is not ignore:
+            keys, stride = list(leaves), -(-len(leaves) // _PROGRESS_MARKS)
+            for start in range(0, len(keys), stride):
+                covered = keys[start : start + stride]
+                mark = (f"progress-{root[0].rpartition('-')[2]}", *covered[-1][1:])
+                graph[mark] = Task(mark, _nothing, TaskRef(covered[-1]))
+                marks[mark] = sum(leaves[key] for key in covered)
+        future, *pending = futures = self._client.get(graph, [root, *marks], sync=False)
+        try:
+            staffed, warned = time.monotonic(), False
+            while not future.done():
+                try:
+                    future.exception(timeout=_POLL_SECONDS)
+                except TimeoutError:
+                    if self._client.nthreads():
+                        staffed = time.monotonic()
+                    warned = self._mind_the_wait(time.monotonic() - staffed, warned)
+                finished = {mark for mark in pending if mark.done()}
+                advance(sum(marks[mark.key] for mark in finished))
+                pending = [mark for mark in pending if mark not in finished]
+            return future.result()
+        except KilledWorker as error:
+            raise TooLargeError(
+                "every worker that tried one task died, most likely for lack of memory; "
+                "give the workers more, or lower memory_budget."
+            ) from error
+        finally:
+            # An interrupted wait would leave the work running.
+            if self._client.status == "running":
+                self._client.cancel(futures)
+
+    def _mind_the_wait(self, seconds: float, warned: bool) -> bool:
+        """Say that there is no worker, and give up if none is on its way."""
+        limit = parse_timedelta(dask.config.get("daskseed.worker-timeout", "30s"))
+        if seconds > limit and not getattr(self._client.cluster, "plan", None):
+            raise ClusterError(
+                f"the cluster has had no workers for {limit:g} s; start some with `dask worker`, "
+                "or raise daskseed.worker-timeout in Dask's configuration."
+            )
+        if seconds > _WARN_SECONDS and not warned:
+            logger.warning("The cluster has no workers; waiting for one.")
+        return warned or seconds > _WARN_SECONDS
+
+
+def current_scheduler() -> LocalScheduler | ClusterScheduler:
+    get = get_scheduler() or dask.threaded.get
+    client = getattr(get, "__self__", None)
+    if isinstance(client, getattr(sys.modules.get("distributed"), "Client", ())):
+        return ClusterScheduler(client)
+    return LocalScheduler(get)

@@ -1,0 +1,1 @@
+"""The files that daskseed writes, and how they come to appear whole or not at all."""

@@ -1,0 +1,1 @@
+"""Compiled arithmetic on rows: distances, sums, row-keyed random numbers and walks."""

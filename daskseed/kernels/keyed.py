@@ -1,0 +1,125 @@
+"""Random numbers keyed by row number, so that no draw depends on blocks, workers or retries."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskseed.kernels.jit import inner, kernel
+from daskseed.kernels.rows import Rows, for_kernel, is_sparse
+
+_STEP = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True)
+class Randomness:
+    """A seed, and a path of purposes below it. Different paths give independent numbers."""
+
+    seed: int
+    path: str = ""
+
+    def child(self, *purpose: object) -> "Randomness":
+        return Randomness(self.seed, "/".join([self.path, *map(str, purpose)]))
+
+    @property
+    def key(self) -> int:
+        digest = hashlib.blake2b(f"{self.seed}{self.path}".encode(), digest_size=8).digest()
+        return int.from_bytes(digest, "little", signed=True)
+
+    def uniforms(self, count: int, start: int = 0) -> np.ndarray:
+        """Items `start` onward of an endless sequence in (0, 1)."""
+        return _uniforms(self.key, start, count)
+
+    def choice(self, masses: np.ndarray, count: int) -> np.ndarray:
+        """Independent draws of an index, in proportion to its mass."""
+        cumulative = np.cumsum(masses)
+        return np.searchsorted(cumulative, self.uniforms(count) * cumulative[-1])
+
+
+@inner
+def _mix(key: int, counter: int) -> int:
+    """Output number `counter` of the SplitMix64 generator that starts from `key`."""
+    z = np.uint64(key) + (np.uint64(counter) + np.uint64(1)) * _STEP
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64(z ^ (z >> np.uint64(31)))  # type: ignore[return-value]
+
+
+@inner
+def _unit(bits: int) -> float:
+    return ((bits & 0xFFFFFFFFFFFFF) + 0.5) * 2.0**-52
+
+
+@kernel
+def _uniforms(key: int, start: int, count: int) -> np.ndarray:
+    values = np.empty(count)
+    for i in range(count):
+        values[i] = _unit(_mix(key, start + i))
+    return values
+
+
+def safe_rate(count: int) -> float:
+    """A Poisson mean that gives at least `count` events, but for a chance below 1e-15."""
+    return float(count + 8 * count**0.5 + 40)
+
+
+@kernel
+def ticks_before(
+    key: int, numbers: np.ndarray, masses: np.ndarray, bound: float, room: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Every tick before `bound` of Poisson clocks whose rates are the masses, and whose it is."""
+    ticks, owners, count = np.empty(room), np.empty(room, np.int64), 0
+    # -log(1 - u) ≥ u, so a loop that vectorises rules out most rows without a logarithm.
+    possible = np.empty(len(numbers), np.bool_)
+    for i in range(len(numbers)):
+        possible[i] = _unit(_mix(key, numbers[i])) < masses[i] * bound
+    for i in range(len(numbers)):
+        if possible[i]:
+            bits = _mix(key, numbers[i])
+            waited, tick = -np.log1p(-_unit(bits)), 0
+            while waited / masses[i] < bound and count < room:
+                ticks[count], owners[count] = waited / masses[i], i
+                waited -= np.log(_unit(_mix(bits, tick)))
+                count, tick = count + 1, tick + 1
+    return ticks[:count], owners[:count]
+
+
+@kernel
+def priorities_within(
+    key: int, numbers: np.ndarray, weights: np.ndarray, strata: np.ndarray, bounds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The priorities u/w that are within their stratum's bound, whose they are, and each stratum's size.
+
+    Rows of weight 0 are in no stratum.
+    """
+    priorities, owners = np.empty(len(numbers)), np.empty(len(numbers), np.int64)
+    sizes, count = np.zeros(len(bounds), np.int64), 0
+    for i in range(len(numbers)):
+        if weights[i] > 0:
+            sizes[strata[i]] += 1
+            priorities[count], owners[count] = _unit(_mix(key, numbers[i])) / weights[i], i
+            count += priorities[count] <= bounds[strata[i]]
+    return priorities[:count].copy(), owners[:count].copy(), sizes
+
+
+@kernel
+def _digests(values: np.ndarray, columns: np.ndarray, starts: np.ndarray, offset: int) -> np.ndarray:
+    digests = np.zeros(len(starts) - 1, np.int64)
+    for i in range(len(digests)):
+        for p in range(starts[i], starts[i + 1]):
+            if values[p] != 0:
+                column = columns[p] if len(columns) else p - starts[i] + offset
+                digests[i] += _mix(_mix(0, np.float64(values[p]).view(np.int64)), column)  # type: ignore[arg-type]
+    return digests
+
+
+def row_digests(rows: Rows, first_column: int = 0) -> np.ndarray:
+    """A 64-bit digest of each row's values, the same for any float type, dense or sparse.
+
+    A row's digest is the wrapping sum of the digests of its parts.
+    """
+    if is_sparse(rows):
+        values, columns, starts = for_kernel(rows)
+        return _digests(values, columns, starts, first_column)
+    flat = (rows.reshape(-1), np.empty(0, np.int32), np.arange(len(rows) + 1) * rows.shape[1])
+    return _digests(for_kernel(flat[0]), for_kernel(flat[1]), for_kernel(flat[2]), first_column)

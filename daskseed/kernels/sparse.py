@@ -1,0 +1,125 @@
+"""Costs between CSR rows and dense centres, in time that follows the non-zeros.
+
+A row's cost at a centre is the cost of the zero row, corrected at each of the row's non-zeros.
+"""
+
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from daskseed.kernels.jit import inner, kernel
+from daskseed.kernels.tiles import ABSOLUTES, LARGEST, SQUARES
+
+Csr: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+# A corrected cost below this share of the zero row's has lost too many digits to be trusted.
+_CANCELLED = 1e-7
+
+
+class Columns(NamedTuple):
+    """Centres laid out for sparse rows."""
+
+    values: np.ndarray  # d × k
+    zero_costs: np.ndarray
+    by_size: np.ndarray  # each centre's columns from the largest value down, for LARGEST alone
+
+
+def lay_out(centers: np.ndarray, norm: int) -> Columns:
+    by_size = np.empty((0, 0), np.int64)
+    if norm == SQUARES:
+        zero_costs = np.einsum("ij,ij->i", centers, centers, dtype=np.float64)
+    elif norm == ABSOLUTES:
+        zero_costs = np.abs(centers).sum(axis=1, dtype=np.float64)
+    else:
+        zero_costs, by_size = np.zeros(len(centers)), np.argsort(-np.abs(centers), axis=1)
+    return Columns(np.array(centers.T, order="C"), zero_costs, by_size)
+
+
+@inner
+def _add_up(total: float, difference: float, norm: int) -> float:
+    if norm == SQUARES:
+        return total + difference * difference
+    if norm == ABSOLUTES:
+        return total + abs(difference)
+    return abs(difference) if abs(difference) > total or difference != difference else total
+
+
+@inner
+def pair_cost(rows: Csr, i: int, other: int, norm: int) -> float:
+    """The cost between two rows of one matrix."""
+    data, indices, indptr = rows
+    a, b, a_stop, b_stop, total = indptr[i], indptr[other], indptr[i + 1], indptr[other + 1], 0.0
+    while a < a_stop or b < b_stop:
+        in_a = a < a_stop and (b == b_stop or indices[a] <= indices[b])
+        in_b = b < b_stop and (a == a_stop or indices[b] <= indices[a])
+        total = _add_up(total, (np.float64(data[a]) if in_a else 0.0) - (np.float64(data[b]) if in_b else 0.0), norm)
+        a, b = a + in_a, b + in_b
+    return total
+
+
+@inner
+def _row_costs(rows: Csr, i: int, centers: Columns, norm: int, spread: np.ndarray, out: np.ndarray) -> None:
+    """Write row i's cost at every centre. `spread` is d zeros, and is left so."""
+    data, indices, indptr = rows
+    values, zero_costs, by_size = centers
+    width, k = values.shape
+    for c in range(k):
+        out[c] = zero_costs[c]
+    for p in range(indptr[i], indptr[i + 1]):
+        x, j = np.float64(data[p]), indices[p]
+        spread[j] = x
+        if norm == SQUARES:
+            for c in range(k):
+                out[c] += x * (x - 2.0 * values[j, c])
+        elif norm == ABSOLUTES:
+            for c in range(k):
+                out[c] += abs(x - values[j, c]) - abs(np.float64(values[j, c]))
+        else:
+            for c in range(k):
+                out[c] = _add_up(out[c], x - values[j, c], norm)
+    for c in range(k):
+        if norm == LARGEST:
+            for rank in range(width):
+                if spread[by_size[c, rank]] == 0:
+                    out[c] = _add_up(out[c], np.float64(values[by_size[c, rank], c]), norm)
+                    break
+        elif out[c] < _CANCELLED * zero_costs[c]:
+            out[c] = 0.0
+            for j in range(width):
+                out[c] = _add_up(out[c], spread[j] - values[j, c], norm)
+    for p in range(indptr[i], indptr[i + 1]):
+        spread[indices[p]] = 0.0
+
+
+@kernel
+def nearest(rows: Csr, picks: np.ndarray, centers: Columns, norm: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each picked row's nearest centre, its cost there, and its cost at the next nearest."""
+    labels, costs, seconds = np.empty(len(picks), np.int32), np.empty(len(picks)), np.empty(len(picks))
+    spread, out = np.zeros(len(centers.values)), np.empty(len(centers.zero_costs))
+    for p in range(len(picks)):
+        _row_costs(rows, picks[p], centers, norm, spread, out)
+        label, second = 0, np.inf
+        for c in range(1, len(out)):
+            second = min(second, max(out[c], out[label]))
+            if out[c] < out[label]:
+                label = c
+        labels[p], costs[p], seconds[p] = label, out[label], second
+    return labels, costs, seconds
+
+
+@kernel
+def all_costs(rows: Csr, picks: np.ndarray, centers: Columns, norm: int) -> np.ndarray:
+    """The costs as a centres × picks table."""
+    table, spread = np.empty((len(picks), len(centers.zero_costs))), np.zeros(len(centers.values))
+    for p in range(len(picks)):
+        _row_costs(rows, picks[p], centers, norm, spread, table[p])
+    return table.T
+
+
+@kernel
+def add_rows(rows: Csr, picks: np.ndarray, labels: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
+    """Add each picked row, times its weight, to the sum that its entry in `labels` names."""
+    data, indices, indptr = rows
+    for p in range(len(picks)):
+        for q in range(indptr[picks[p]], indptr[picks[p] + 1]):
+            sums[labels[p], indices[q]] += weights[picks[p]] * data[q]

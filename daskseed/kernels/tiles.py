@@ -1,0 +1,218 @@
+"""Register tiles: the inner loops of the nearest-centre search, written as LLVM vector code.
+
+A *panel* holds a few dozen rows transposed, so that one vector is one column of several rows. Six
+centres are measured against a panel at a time, with every running sum in a register, and the
+search for the smallest needs no operation across lanes. Differences are taken directly, so nothing
+cancels far from the origin. LLVM's own vectoriser does not find this shape.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import extending, types
+from numba.core import cgutils
+
+SQUARES, ABSOLUTES, LARGEST = range(3)
+"""How the differences between two rows add up to a cost."""
+
+_FEATURES = binding.get_host_cpu_features()
+VECTOR_BYTES = 64 if _FEATURES.get("avx512f") else 32 if _FEATURES.get("avx") else 16
+# A tile takes _CENTERS * _VECTORS registers; x86 has only 16 before AVX-512.
+_VECTORS = 2 if _FEATURES.get("sse2") and not _FEATURES.get("avx512f") else 4
+_CENTERS = 6
+PANEL_BYTES = VECTOR_BYTES * _VECTORS
+
+# Callers leave out an intrinsic's first parameter, which a type checker cannot know.
+intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
+
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+
+
+class _Vectors:
+    """Emits vector instructions for one float type."""
+
+    def __init__(
+        self, context: Any, builder: Any, signature: Any, args: Any, dtype: Any = None, lanes: int = 0
+    ) -> None:
+        self.builder = builder
+        pairs = zip(signature.args, args, strict=True)
+        self.args = [
+            context.make_array(kind)(context, builder, value) if isinstance(kind, types.Array) else value
+            for kind, value in pairs
+        ]
+        dtype = dtype or signature.args[0].dtype
+        self.bits = dtype.bitwidth
+        self.lanes = lanes or VECTOR_BYTES * 8 // self.bits
+        self.rows = self.lanes * _VECTORS
+        self.scalar = context.get_value_type(dtype)
+        self.type = ir.VectorType(self.scalar, self.lanes)
+
+    def length(self, array: Any, axis: int) -> Any:
+        return self.builder.extract_value(array.shape, axis)
+
+    def at(self, array: Any, row: Any, width: Any, column: Any) -> Any:
+        """Point to ``array[row, column]``, where a row has `width` items."""
+        row, width, column = (_INT64(v) if isinstance(v, int) else v for v in (row, width, column))
+        return self.builder.gep(array.data, [self.builder.add(self.builder.mul(row, width), column)])
+
+    def load(self, pointer: Any) -> Any:
+        """Load a vector, widening it if the array holds narrower floats."""
+        stored = ir.VectorType(pointer.type.pointee, self.lanes)
+        vector = self.builder.load(self.builder.bitcast(pointer, stored.as_pointer()), align=1)
+        return vector if stored == self.type else self.builder.fpext(vector, self.type)
+
+    def store(self, value: Any, pointer: Any) -> None:
+        self.builder.store(value, self.builder.bitcast(pointer, self.type.as_pointer()), align=1)
+
+    def shuffle(self, left: Any, right: Any, order: list[int]) -> Any:
+        return self.builder.shuffle_vector(left, right, ir.VectorType(_INT32, self.lanes)(order))
+
+    def spread(self, scalar: Any) -> Any:
+        first = self.builder.insert_element(self.type(None), scalar, _INT32(0))
+        return self.shuffle(first, first, [0] * self.lanes)
+
+    def call(self, name: str, *operands: Any) -> Any:
+        kind = ir.FunctionType(self.type, [self.type] * len(operands))
+        symbol = f"llvm.{name}.v{self.lanes}f{self.bits}"
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, symbol), operands)
+
+    def pick(self, left: Any, relation: str, right: Any) -> Any:
+        return self.builder.select(self.builder.fcmp_ordered(relation, left, right), left, right)
+
+    def add_up(self, norm: int, total: Any, difference: Any) -> Any:
+        if norm == SQUARES:
+            return self.call("fmuladd", difference, difference, total)
+        size = self.call("fabs", difference)
+        return self.builder.fadd(total, size) if norm == ABSOLUTES else self.pick(size, ">", total)
+
+    def for_each_norm(self, chosen: Any) -> Iterator[int]:
+        """Emit the caller's code once for each norm, under a branch on the one chosen at run time."""
+        for norm in (SQUARES, ABSOLUTES, LARGEST):
+            with self.builder.if_then(self.builder.icmp_signed("==", chosen, chosen.type(norm))):
+                yield norm
+
+    def tile(self, norm: int, panel: Any, centers: Any, first: Any, count: int) -> list[list[Any]]:
+        """Measure `count` centres against the panel: a list of vectors for each centre."""
+        builder, width = self.builder, self.length(centers, 1)
+        totals = [[cgutils.alloca_once_value(builder, self.type(None)) for _ in range(_VECTORS)] for _ in range(count)]
+        starts = [self.at(centers, builder.add(first, _INT64(c)), width, 0) for c in range(count)]
+        with cgutils.for_range(builder, width) as loop:
+            columns = [self.load(self.at(panel, loop.index, self.rows, v * self.lanes)) for v in range(_VECTORS)]
+            for start, slots in zip(starts, totals, strict=True):
+                value = self.spread(builder.load(builder.gep(start, [loop.index])))
+                for column, slot in zip(columns, slots, strict=True):
+                    builder.store(self.add_up(norm, builder.load(slot), builder.fsub(column, value)), slot)
+        return [[builder.load(slot) for slot in slots] for slots in totals]
+
+    def sweep(self, consume: Callable[[Any, list[list[Any]]], None]) -> None:
+        """Measure every centre against the panel, and hand each tile to `consume`."""
+        builder = self.builder
+        panel, centers, chosen_norm = self.args[:3]
+        stop = self.length(centers, 0)
+        whole = builder.sub(stop, builder.urem(stop, _INT64(_CENTERS)))
+        for norm in self.for_each_norm(chosen_norm):
+            for start, end, count in ((_INT64(0), whole, _CENTERS), (whole, stop, 1)):
+                with cgutils.for_range_slice(builder, start, end, _INT64(count)) as (first, _):
+                    consume(first, self.tile(norm, panel, centers, first, count))
+
+
+@intrinsic
+def keep_two_nearest(_: Any, panel: Any, centers: Any, norm: Any, state: Any) -> Any:
+    """Update `state`, whose three rows are the least cost, the next least and the label."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        code = _Vectors(context, builder, signature, args)
+
+        def consume(first: Any, tile: list[list[Any]]) -> None:
+            for v in range(_VECTORS):
+                slots = [code.at(code.args[3], row, code.rows, v * code.lanes) for row in range(3)]
+                best, second, label = (code.load(slot) for slot in slots)
+                for c, costs in enumerate(tile):
+                    number = code.spread(builder.sitofp(builder.add(first, _INT64(c)), code.scalar))
+                    label = builder.select(builder.fcmp_ordered("<", costs[v], best), number, label)
+                    second = code.pick(code.pick(costs[v], ">", best), "<", second)
+                    best = code.pick(costs[v], "<", best)
+                for value, slot in zip((best, second, label), slots, strict=True):
+                    code.store(value, slot)
+
+        code.sweep(consume)
+
+    return types.void(panel, centers, norm, state), emit
+
+
+@intrinsic
+def write_costs(_: Any, panel: Any, centers: Any, norm: Any, out: Any, column: Any) -> Any:
+    """Write the cost of each centre and panel row to ``out[centre, column + row]``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        code = _Vectors(context, builder, signature, args)
+        out, column = code.args[3:]
+
+        def consume(first: Any, tile: list[list[Any]]) -> None:
+            for c, costs in enumerate(tile):
+                start = code.at(out, builder.add(first, _INT64(c)), code.length(out, 1), column)
+                for v, cost in enumerate(costs):
+                    code.store(cost, builder.gep(start, [_INT64(v * code.lanes)]))
+
+        code.sweep(consume)
+
+    return types.void(panel, centers, norm, out, column), emit
+
+
+@intrinsic
+def transpose_square(_: Any, rows: Any, picks: Any, panel: Any, lane: Any, column: Any) -> Any:
+    """Copy a vector of columns, from a vector of the picked rows, into the panel."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        code = _Vectors(context, builder, signature, args)
+        rows, picks, panel, lane, column = code.args
+        lanes, half = code.lanes, code.lanes // 2
+        numbers = [builder.load(code.at(picks, i, 1, lane)) for i in range(lanes)]
+        square = [code.load(code.at(rows, number, code.length(rows, 1), column)) for number in numbers]
+        # Interleaving the two halves of a square, log2(lanes) times, transposes it.
+        orders = [[start + i // 2 + lanes * (i % 2) for i in range(lanes)] for start in (0, half)]
+        for _ in range(lanes.bit_length() - 1):
+            square = [code.shuffle(square[i], square[i + half], order) for i in range(half) for order in orders]
+        for i, vector in enumerate(square):
+            code.store(vector, code.at(panel, builder.add(column, _INT64(i)), code.rows, lane))
+
+    return types.void(rows, picks, panel, lane, column), emit
+
+
+@intrinsic
+def cost(_: Any, rows: Any, i: Any, centers: Any, c: Any, norm: Any) -> Any:
+    """The cost of ``rows[i]`` at ``centers[c]`` in float64: the value that defines every result.
+
+    It is summed in one fixed order, so a row's cost does not depend on the block that holds it.
+    NaN in either row gives NaN.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide, narrow = (_Vectors(context, builder, signature, args, types.float64, lanes) for lanes in (8, 1))
+        rows, i, centers, c, chosen_norm = wide.args
+        width = wide.length(rows, 1)
+        whole = builder.and_(width, _INT64(-wide.lanes))
+        result = cgutils.alloca_once_value(builder, narrow.type(None))
+
+        def combine(code: _Vectors, norm: int, total: Any, size: Any) -> Any:
+            return code.call("maximum", total, size) if norm == LARGEST else builder.fadd(total, size)
+
+        def add_columns(code: _Vectors, norm: int, slot: Any, start: Any, stop: Any) -> None:
+            with cgutils.for_range_slice(builder, start, stop, _INT64(code.lanes)) as (j, _):
+                gap = builder.fsub(code.load(code.at(rows, i, width, j)), code.load(code.at(centers, c, width, j)))
+                size = builder.fmul(gap, gap) if norm == SQUARES else code.call("fabs", gap)
+                builder.store(combine(code, norm, builder.load(slot), size), slot)
+
+        for norm in wide.for_each_norm(chosen_norm):
+            with builder.if_then(builder.icmp_signed(">", whole, _INT64(0))):
+                slot = cgutils.alloca_once_value(builder, wide.type(None))
+                add_columns(wide, norm, slot, _INT64(0), whole)
+                total = builder.load(slot)
+                for step in (4, 2, 1):
+                    total = combine(wide, norm, total, wide.shuffle(total, total, [lane ^ step for lane in range(8)]))
+                builder.store(narrow.shuffle(total, total, [0]), result)
+            add_columns(narrow, norm, result, whole, width)
+        return builder.extract_element(builder.load(result), _INT32(0))
+
+    return types.float64(rows, types.int64, centers, types.int64, norm), emit

@@ -1,0 +1,111 @@
+"""The sequential draws: Metropolis chains, rejection, and k-means++ over a few rows.
+
+Each takes dense rows or the three arrays of a CSR matrix. In the two walks, ``costs[i]`` is a
+row's cost at the nearest of the first ``seen[i]`` centres, and the caller has covered the `known`
+centres that were chosen before the call.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import overload
+
+from daskseed.kernels import sparse
+from daskseed.kernels.jit import kernel
+from daskseed.kernels.tiles import cost
+
+
+def _pair_cost(rows: Any, i: int, other: int, norm: int) -> float:
+    """The cost between two of the rows; compiled code gets the version that suits them."""
+    raise TypeError("only compiled code can call this")
+
+
+@overload(_pair_cost, inline="always")
+def _choose_pair_cost(rows, i, other, norm):  # type: ignore[no-untyped-def]  # numba compares the signatures
+    if isinstance(rows, types.Array):
+        return lambda rows, i, other, norm: cost(rows, i, rows, other, norm)
+    return lambda rows, i, other, norm: sparse.pair_cost(rows, i, other, norm)
+
+
+@kernel
+def run_chains(
+    rows: Any,
+    slots: np.ndarray,
+    records: np.ndarray,
+    costs: np.ndarray,
+    seen: np.ndarray,
+    known: int,
+    odds: np.ndarray,
+    uniforms: np.ndarray,
+    norm: int,
+) -> np.ndarray:
+    """Run one chain for each line of `slots`, and return the slots where they end.
+
+    A proposal's cost is kept at its entry in `records`, and ``odds[slot]`` is w/q. The walk stops
+    before a chain that found only rows at distance 0.
+    """
+    ends = np.empty(len(slots), np.int64)
+    for chain in range(len(slots)):
+        state, state_ratio = 0, 0.0
+        for step in range(slots.shape[1]):
+            slot, record = slots[chain, step], records[chain, step]
+            least = costs[record]
+            for earlier in range(max(seen[record] - known, 0), chain):
+                least = min(least, _pair_cost(rows, slot, ends[earlier], norm))
+            costs[record], seen[record] = least, known + chain
+            ratio = least * odds[slot]
+            if ratio > uniforms[chain, step] * state_ratio:
+                state, state_ratio = slot, ratio
+        if state_ratio == 0:
+            return ends[:chain]
+        ends[chain] = state
+    return ends
+
+
+@kernel
+def accept_in_order(
+    rows: Any, slots: np.ndarray, costs: np.ndarray, thresholds: np.ndarray, wanted: int, norm: int
+) -> tuple[np.ndarray, int]:
+    """Accept each slot whose cost is still above its threshold, until `wanted` are; also count those walked."""
+    accepted, count = np.empty(wanted, np.int64), 0
+    for p in range(len(slots)):
+        earlier, least = 0, costs[p]
+        while earlier < count and least > thresholds[p]:
+            least = min(least, _pair_cost(rows, slots[p], accepted[earlier], norm))
+            earlier += 1
+        if least > thresholds[p]:
+            accepted[count] = slots[p]
+            count += 1
+            if count == wanted:
+                return accepted, p + 1
+    return accepted[:count], len(slots)
+
+
+@kernel
+def spread_out(rows: Any, count: int, uniforms: np.ndarray, reach: float, norm: int) -> tuple[np.ndarray, np.ndarray]:
+    """k-means++ over `count` rows: a pick for each uniform, and the total cost after each pick.
+
+    A new pick cannot win a row whose own pick is more than `reach` times the row's cost away.
+    """
+    picks, totals = np.empty(len(uniforms), np.int64), np.empty(len(uniforms))
+    costs, owners, gaps = np.full(count, np.inf), np.zeros(count, np.int64), np.zeros(len(uniforms))
+    pick = int(uniforms[0] * count)
+    for made in range(len(uniforms)):
+        picks[made], total = pick, 0.0
+        for earlier in range(made):
+            gaps[earlier] = _pair_cost(rows, pick, picks[earlier], norm)
+        for i in range(count):
+            if gaps[owners[i]] < reach * costs[i]:
+                value = _pair_cost(rows, i, pick, norm)
+                if value < costs[i]:
+                    costs[i], owners[i] = value, made
+            total += costs[i]
+        totals[made] = total
+        if not total > 0 or made + 1 == len(uniforms):
+            return picks[: made + 1], totals[: made + 1]
+        target, pick = uniforms[made + 1] * total, 0
+        while target > costs[pick] and pick < count - 1:
+            target -= costs[pick]
+            pick += 1
+    return picks, totals

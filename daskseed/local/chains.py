@@ -1,0 +1,79 @@
+"""The Markov chains of K-MC² and AFK-MC², over rows that are already on the driver."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskseed.kernels import walks
+from daskseed.kernels.keyed import Randomness
+from daskseed.kernels.rows import Rows, for_kernel
+from daskseed.local.chosen import Chosen
+from daskseed.local.threads import nearest_in_threads
+from daskseed.summaries.table import Table
+
+# Chains run in batches. The centres from before a batch are searched by the fast kernel, on all
+# cores; only those from within it are measured one pair at a time.
+_BATCH = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Proposals:
+    """The proposals of some consecutive chains."""
+
+    table: Table  # its costs are those at the first centre
+    slots: np.ndarray  # chains × m
+    odds: np.ndarray  # w/q for each slot, up to a constant
+
+
+def run_chains(
+    chosen: Chosen, proposals: Proposals, random: Randomness, draw_exactly: Callable[[int], None], remember: bool
+) -> None:
+    """Add one centre for each chain.
+
+    With `remember`, a row that is proposed again is measured only against the centres added since.
+    A chain that finds only rows at distance 0 is replaced by ``draw_exactly(1)``.
+    """
+    table, (chains, m) = proposals.table, proposals.slots.shape
+    points = chosen.space.embed(table.rows)
+    costs, seen = table.costs.copy(), np.ones(len(table), np.int64)
+    done = 0
+    while done < chains:
+        slots = proposals.slots[done : done + _BATCH]
+        if remember:
+            records = slots
+            _catch_up(chosen, points, slots, costs, seen)
+        else:
+            records = np.arange(slots.size).reshape(slots.shape)
+            costs, seen = _measure(chosen, points, slots.ravel(), table.costs), np.zeros(slots.size, np.int64)
+        uniforms = random.uniforms(slots.size, start=chosen.count * m).reshape(slots.shape)
+        ends = walks.run_chains(
+            for_kernel(points), slots, records, costs, seen, chosen.count, proposals.odds, uniforms, chosen.norm
+        )
+        chosen.add(table, points, ends)
+        done += len(ends)
+        if len(ends) < len(slots):
+            draw_exactly(1)
+            done += 1
+
+
+def _measure(chosen: Chosen, points: Rows, slots: np.ndarray, first_costs: np.ndarray) -> np.ndarray:
+    if chosen.count == 1:
+        return np.asarray(first_costs[slots])
+    return nearest_in_threads(points, chosen.points, chosen.norm, slots).costs
+
+
+def _catch_up(chosen: Chosen, points: Rows, slots: np.ndarray, costs: np.ndarray, seen: np.ndarray) -> None:
+    """Measure the slots against the centres that they have not seen, in groups that lag alike."""
+    if chosen.count == 1:
+        return
+    slots = np.sort(slots, axis=None)
+    slots = slots[(np.diff(slots, prepend=-1) > 0) & (seen[slots] < chosen.count)]
+    lag, floor = chosen.count - seen[slots], 0
+    while floor < chosen.count:
+        ceiling = max(4 * floor, chosen.count // 4, 8 * _BATCH)
+        group = slots[(lag > floor) & (lag <= ceiling)]
+        if len(group):
+            found = nearest_in_threads(points, chosen.points[seen[group].min() :], chosen.norm, group)
+            costs[group], seen[group] = np.minimum(costs[group], found.costs), chosen.count
+        floor = ceiling

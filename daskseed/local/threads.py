@@ -1,0 +1,39 @@
+"""The nearest-centre search on all of the driver's cores."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numpy as np
+
+from daskseed.kernels.distances import Nearest, nearest
+from daskseed.kernels.rows import Rows, is_sparse
+
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+# A thread must have about 0.2 ms of work to be worth waking.
+_LEAST_WORK = 1e7
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """A pool for each process: a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(_CORES, thread_name_prefix="daskseed")
+
+
+def search_work(points: Rows, count: int, k: int) -> float:
+    """Roughly the time to search k centres for `count` of the points, in multiply-adds of the dense kernel."""
+    if is_sparse(points):
+        return float((count * (8 * points.nnz / points.shape[0] + 16) + 64 * points.shape[1]) * k)
+    return float(count * (points.shape[1] + 4) * (k + 24) + 256 * count)
+
+
+def nearest_in_threads(points: Rows, centers: np.ndarray, norm: int, picks: np.ndarray | None = None) -> Nearest:
+    """Like `nearest`. Each row's result is exact, so the number of threads does not show in it."""
+    picks = np.arange(points.shape[0]) if picks is None else picks
+    shares = min(_CORES, int(search_work(points, len(picks), len(centers)) / _LEAST_WORK))
+    if shares < 2:
+        return nearest(points, centers, norm, picks)
+    own, *others = np.array_split(picks, shares)
+    futures = [_pool(os.getpid()).submit(nearest, points, centers, norm, share) for share in others]
+    parts = [nearest(points, centers, norm, own), *(future.result() for future in futures)]
+    return Nearest(*map(np.concatenate, zip(*parts, strict=True)))

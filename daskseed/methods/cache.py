@@ -1,0 +1,142 @@
+"""Every row's distance to the first centre, kept in Zarr so that later seedings need no full read."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from daskseed.engine.scan import Scan
+from daskseed.engine.writing import ChunkWriter, Leftovers, create_array
+from daskseed.errors import MismatchError, OutputExistsError
+from daskseed.files.atomic import check_output, staged
+from daskseed.local.chosen import Chosen
+from daskseed.methods.by_weight import choose_first
+from daskseed.methods.problem import Problem
+from daskseed.sources.arrays import stored_source, value_layout
+from daskseed.sources.location import Location
+from daskseed.sources.zarr_array import ZarrArray
+from daskseed.summaries.block import Block, Read
+from daskseed.summaries.draws import Draws
+from daskseed.summaries.sampling import Sample
+from daskseed.summaries.table import Table
+
+FORMAT, VERSION = "daskseed-distances", 1
+
+
+def read_record(path: str | os.PathLike[str]) -> dict[str, Any] | None:
+    """What a cache says about itself, or None if there is nothing at the path yet."""
+    if not Path(path).expanduser().exists():
+        return None
+    try:
+        record = dict(zarr.open_array(Location(path).url, mode="r").attrs)
+    except (OSError, ValueError):
+        record = {}
+    if record.get("format") != FORMAT:
+        raise OutputExistsError(f"cache={os.fspath(path)!r} exists and is not a daskseed cache; choose another path.")
+    if record["version"] != VERSION:
+        raise MismatchError(f"the cache {path} has format version {record['version']}; upgrade daskseed to use it.")
+    return record
+
+
+class _DrawAndWrite(Read[tuple[Sample, Leftovers]]):
+    def __init__(self, draws: Draws, writer: ChunkWriter) -> None:
+        self.draws, self.writer = draws, writer
+        self.title, self.summary_bytes, self.max_fan_in = draws.title, draws.summary_bytes, draws.max_fan_in
+
+    def summarize(self, block: Block) -> tuple[Sample, Leftovers]:
+        costs = self.draws.measure(block)
+        return self.draws.draw(block, costs), self.writer.write(block.region, block.fill_out(costs, np.nan))
+
+    def merge(self, summaries: Sequence[tuple[Sample, Leftovers]]) -> tuple[Sample, Leftovers]:
+        samples, leftovers = zip(*summaries, strict=True)
+        return self.draws.merge(samples), self.writer.merge(leftovers)
+
+
+@dataclass
+class _DrawFromCache(Draws):
+    def measure(self, block: Block) -> np.ndarray:
+        return np.array(block.rows[:, 0])
+
+
+class CachedDistances:
+    """Writes the cache during the read, or draws from the one that is there."""
+
+    def __init__(self, problem: Problem, path: str | os.PathLike[str]) -> None:
+        self._problem, self._path, self.record = problem, path, read_record(path)
+        self.stale = (
+            f"the cache {path} is stale: the data has changed since it was written; delete it, or choose another path."
+        )
+        scan, scaling = problem.scan, problem.scan.space.scaling
+        if self.record is None:
+            check_output(path, overwrite=False, source=scan.source.name)
+        self._identity = {
+            "random_state": problem.random.seed,
+            "metric": scan.space.metric.name,
+            "shape": [*scan.source.plan.shape, scan.source.width],
+            "columns": scan.source.columns and list(scan.source.columns),
+            "sample_weight": problem.weights.digest,
+            "standardize": scaling is not None,
+            "skipping": scan.may_skip,
+        }
+        for name, value in self._identity.items():
+            if self.record is not None and self.record[name] != value:
+                detail = "other weights" if name == "sample_weight" else f"{name}={self.record[name]!r}, not {value!r}"
+                raise MismatchError(
+                    f"the cache {path} is stale: it was made with {detail}; delete it, or choose another path."
+                )
+
+    def choose_first(self, chosen: Chosen) -> None:
+        if self.record is None:
+            choose_first(self._problem, chosen)
+            self._identity |= {"center_row": int(chosen.numbers[0]), "center": chosen.rows[0].tolist()}
+        else:
+            rows = np.array([self.record["center"]], chosen.rows.dtype)
+            chosen.add(
+                Table(np.array([self.record["center_row"]]), np.ones(1), np.zeros(1), rows),
+                chosen.space.embed(rows),
+                np.arange(1),
+            )
+
+    def draw(self, draws: Draws) -> Sample:
+        if self.record is None:
+            return self._write(draws)
+        cached = self.scan()
+        sample = cached.read(
+            _DrawFromCache(
+                draws.selectors, draws.centers, draws.summary_bytes, with_rows=False, title="reading the cache"
+            )
+        )
+        self._problem.scan.skipped = cached.skipped
+        return sample
+
+    def scan(self) -> Scan:
+        """The cached distances as one column, with the data's weights."""
+        location = Location(self._path)
+        array = zarr.open_array(location.url, mode="r")
+        source = stored_source(
+            "Zarr", [ZarrArray(array, location, "raise", "delete this cache")], [value_layout(array.ndim, array.dtype)]
+        )
+        scan = self._problem.scan
+        weights = self._problem.weights.on_plan(source.plan)
+        return Scan(source, skip_missing=True, weights=weights, budget=scan.budget, progress=scan.progress)
+
+    def _write(self, draws: Draws) -> Sample:
+        scan, plan = self._problem.scan, self._problem.scan.source.plan
+        with staged(self._path, overwrite=False) as draft:
+            array = create_array(draft, plan.shape, [max(along) for along in plan.chunks], np.float64)
+            sample, _ = scan.read(_DrawAndWrite(draws, ChunkWriter(array, draft)))
+            total_cost, total_weight = (float(selection.totals[0]) for selection in sample.selections)
+            record: dict[str, Any] = {
+                "format": FORMAT,
+                "version": VERSION,
+                **self._identity,
+                "total_cost": total_cost,
+                "total_weight": total_weight,
+            }
+            array.update_attributes(record)
+        self.record = record
+        return sample

@@ -1,0 +1,129 @@
+"""A path or URL, and the secrets that must not leave it."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote
+
+import fsspec
+
+from daskseed.errors import ArgumentError, DaskseedError, NotFoundError, StoreError
+from daskseed.extras import missing_extra
+
+_USER = re.compile(r"(?<=://)[^/@\s]+@")
+_QUERY = re.compile(r"(://[^\s?]*)\?([^\s'\"]*)")
+_PUBLIC_OPTIONS = ("endpoint_url", "region_name")
+
+
+def _secrets(options: Any) -> Iterator[str]:
+    if isinstance(options, Mapping):
+        for name, value in options.items():
+            if name not in _PUBLIC_OPTIONS:
+                yield from _secrets(value)
+    elif isinstance(options, list | tuple):
+        for value in options:
+            yield from _secrets(value)
+    elif isinstance(options, str) and len(options) > 3:
+        yield options
+
+
+class Location:
+    """Where data is stored. Local paths are made absolute, because workers may start elsewhere."""
+
+    def __init__(self, path: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> None:
+        text = os.fspath(path)
+        self.remote = "://" in text and not text.startswith("file://")
+        if storage_options and not self.remote:
+            raise ArgumentError(f"storage_options applies to URLs, but {text} is a local path; leave it out.")
+        self.url = text if self.remote else os.path.abspath(os.path.expanduser(text.removeprefix("file://")))
+        self.options = dict(storage_options or {})
+        in_url = [part for user in _USER.findall(text) for part in user[:-1].split(":")[1:]]
+        self._secrets = sorted(_secrets([self.options, in_url, list(map(unquote, in_url))]), key=len, reverse=True)
+        self.name = _QUERY.sub(r"\1", _USER.sub("", text)) if self.remote else text
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_opened"}
+
+    @cached_property
+    def _opened(self) -> tuple[Any, str]:
+        if not self.remote:
+            return fsspec.filesystem("file"), self.url
+        if self.url.startswith(("s3://", "s3a://")):
+            try:
+                fsspec.get_filesystem_class("s3")
+            except ImportError:
+                raise missing_extra("s3fs", "s3") from None
+        fs, path = fsspec.core.url_to_fs(self.url, **self.options)
+        # fsspec shares file systems, and a listing that it remembers could be out of date.
+        fs.invalidate_cache()
+        return fs, path
+
+    @property
+    def fs(self) -> Any:
+        return self._opened[0]
+
+    @property
+    def path(self) -> str:
+        return self._opened[1]
+
+    def info(self) -> dict[str, Any]:
+        with self.reading():
+            try:
+                return dict(self.fs.info(self.path))
+            except FileNotFoundError:
+                raise NotFoundError(f"{self.name} does not exist; check the path.") from None
+
+    def files(self, *suffixes: str) -> list[str]:
+        """This file, or the data files below this folder, with numbers in their names in numeric order."""
+        if self.info()["type"] != "directory":
+            return [self.path]
+        found = []
+        for path in self.fs.find(self.path):
+            hidden = any(part.startswith((".", "_")) for part in self.relative(path).split("/"))
+            if path.lower().endswith(suffixes) and not hidden:
+                found.append(path)
+        return sorted(
+            found, key=lambda path: [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", path)]
+        )
+
+    def relative(self, path: str) -> str:
+        return path.removeprefix(self.path).lstrip("/")
+
+    def describe(self, path: str) -> str:
+        """A name for one of `files`."""
+        return f"{self.name.rstrip('/')}/{self.relative(path)}".rstrip("/")
+
+    def scrub(self, text: str) -> str:
+        text = _QUERY.sub(r"\1", _USER.sub("", text))
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return text
+
+    @contextmanager
+    def reading(self, path: str | None = None) -> Iterator[None]:
+        """Turn a failure of the store, or of a format's library, into an error that names the file."""
+        try:
+            yield
+        except (DaskseedError, MemoryError):
+            raise
+        except Exception as error:
+            name = self.name if path is None else self.describe(path)
+            if isinstance(error, FileNotFoundError):
+                raise unseen(name) from None
+            cause = self.scrub(str(error)).strip().partition("\n\n")[0]
+            raise StoreError(f"cannot read {name}: {type(error).__name__}: {cause}") from (
+                None if self.remote else error
+            )
+
+
+def unseen(name: str) -> StoreError:
+    return StoreError(
+        f"the workers cannot see {name}, or it has been removed; "
+        "put it on a disk that every worker mounts at the same path, or in an object store."
+    )

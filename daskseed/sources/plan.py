@@ -1,0 +1,137 @@
+"""How the rows are cut into blocks. A plan depends on the data alone, never on the workers."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+BLOCK_BYTES = 20 * 2**20
+ROW_OVERHEAD = 48
+"""What a read holds for each row besides its values: number, weight, cost and label."""
+_MOST_CHUNKS = 512
+
+Region: TypeAlias = tuple[slice, ...]
+Chunks: TypeAlias = int | Sequence[int]
+"""The stored chunks along one axis: a regular length, or each length."""
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A grid of blocks over the row axes.
+
+    A table has one row axis. A cube has several, its blocks are tiles, and its rows are numbered
+    in C order.
+    """
+
+    edges: tuple[np.ndarray, ...]
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(int(edges[-1]) for edges in self.edges)
+
+    @cached_property
+    def grid(self) -> tuple[int, ...]:
+        return tuple(len(edges) - 1 for edges in self.edges)
+
+    @cached_property
+    def chunks(self) -> tuple[tuple[int, ...], ...]:
+        return tuple(tuple((edges[1:] - edges[:-1]).tolist()) for edges in self.edges)
+
+    @property
+    def n_rows(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def n_blocks(self) -> int:
+        return math.prod(self.grid)
+
+    @cached_property
+    def largest(self) -> int:
+        """The number of rows in the largest block."""
+        return math.prod(map(max, self.chunks))
+
+    def place(self, block: int) -> tuple[int, ...]:
+        return (block,) if len(self.edges) == 1 else tuple(map(int, np.unravel_index(block, self.grid)))
+
+    def region(self, block: int) -> Region:
+        return tuple(
+            slice(int(edges[i]), int(edges[i + 1])) for edges, i in zip(self.edges, self.place(block), strict=True)
+        )
+
+    def locate(self, numbers: np.ndarray) -> dict[int, np.ndarray]:
+        """For each block that holds some of these sorted rows, their offsets within it."""
+        blocks = offsets = np.zeros(len(numbers), np.int64)
+        for edges, coordinate in zip(self.edges, np.unravel_index(numbers, self.shape), strict=True):
+            i = np.searchsorted(edges, coordinate, side="right") - 1
+            blocks = blocks * (len(edges) - 1) + i
+            offsets = offsets * (edges[i + 1] - edges[i]) + coordinate - edges[i]
+        order = np.argsort(blocks, kind="stable")
+        touched, starts = np.unique(blocks[order], return_index=True)
+        return dict(zip(touched.tolist(), np.split(offsets[order], starts[1:]), strict=True))
+
+
+def extents(region: Region) -> tuple[int, ...]:
+    return tuple(part.stop - part.start for part in region)
+
+
+def within(part: Region, whole: Region) -> Region:
+    """Where `part` lies in an array that holds `whole`."""
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(part, whole, strict=True))
+
+
+def cells(region: Region, chunks: Sequence[int]) -> Iterator[tuple[tuple[int, ...], Region, Region]]:
+    """For each chunk of a regular grid that a region touches: its place, their overlap, and all that it covers."""
+    spans = [range(part.start // size, (part.stop - 1) // size + 1) for part, size in zip(region, chunks, strict=False)]
+    for place in itertools.product(*spans):
+        cover = tuple(slice(i * size, (i + 1) * size) for i, size in zip(place, chunks, strict=False))
+        overlap = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(region, cover, strict=True))
+        yield place, overlap, cover
+
+
+def row_numbers(region: Region, shape: tuple[int, ...]) -> np.ndarray:
+    numbers = np.arange(region[0].start, region[0].stop)
+    for part, length in zip(region[1:], shape[1:], strict=True):
+        numbers = (numbers[:, None] * length + np.arange(part.start, part.stop)).ravel()
+    return numbers
+
+
+def block_rows(row_bytes: float) -> int:
+    """The number of rows that a block aims for."""
+    return max(1, int(BLOCK_BYTES // (row_bytes + ROW_OVERHEAD)))
+
+
+def plan_blocks(shape: Sequence[int], chunks: Sequence[Chunks], row_bytes: float, chunks_across: int = 0) -> Plan:
+    """Merge stored chunks into blocks, along the last axis first. No chunk is split.
+
+    `chunks_across` is how many chunks a row is spread over, where each one costs a request.
+    """
+    sizes = [
+        min(along, length) if isinstance(along, int) else max(along)
+        for along, length in zip(chunks, shape, strict=True)
+    ]
+    rows = block_rows(row_bytes)
+    if chunks_across:
+        rows = min(rows, math.prod(sizes) * _MOST_CHUNKS // chunks_across)
+    edges: list[np.ndarray] = []
+    for axis in reversed(range(len(shape))):
+        room = rows // math.prod(sizes[:axis] + sizes[axis + 1 :])
+        edges.insert(0, _merge(shape[axis], chunks[axis], room))
+        sizes[axis] = int((edges[0][1:] - edges[0][:-1]).max())
+    return Plan(tuple(edges))
+
+
+def _merge(length: int, chunks: Chunks, room: int) -> np.ndarray:
+    if isinstance(chunks, int):
+        edges = np.arange(0, length + (step := max(1, room // chunks) * chunks), step)
+        edges[-1] = length
+        return edges
+    cuts, stop = [0], 0
+    for chunk in chunks:
+        if chunk and stop > cuts[-1] and stop + chunk - cuts[-1] > room:
+            cuts.append(stop)
+        stop += chunk
+    return np.array([*cuts, length])

@@ -1,0 +1,199 @@
+"""Reading regions of a Zarr array, without mistaking an absent or damaged chunk for data."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numcodecs
+import numpy as np
+import zarr
+from zarr.storage import LocalStore, StorePath, WrapperStore
+
+from daskseed.errors import DaskseedError, StoreError
+from daskseed.sources.arrays import StoredArray
+from daskseed.sources.location import Location, unseen
+from daskseed.sources.plan import Region, cells, extents, within
+
+_ADVICE = 'pass absent_chunks="fill" to daskseed.read, or absent_chunks="skip" to leave out its rows'
+_CODECS = {
+    "zstd": numcodecs.Zstd,
+    "blosc": numcodecs.Blosc,
+    "gzip": numcodecs.GZip,
+    "crc32c": lambda: numcodecs.CRC32C(location="end"),
+}
+_UNWRITTEN = b"daskseed"
+
+
+def _decode(data: Any, codecs: Sequence[Any], size: int) -> Any:
+    """Undo the codecs, into NumPy's memory where that pays: it asks for huge pages, and `bytes` does not."""
+    for codec in reversed(codecs[1:]):
+        data = codec.decode(data)
+    if not codecs:
+        return data
+    if size >= 2**20 and isinstance(codecs[0], numcodecs.Zstd | numcodecs.Blosc):
+        out = np.empty(size, np.uint8)
+        # The codecs do not complain if they fill only a part of `out`.
+        end = out[-len(_UNWRITTEN) :]
+        end[:] = list(_UNWRITTEN)
+        codecs[0].decode(data, out=out)
+        if end.tobytes() != _UNWRITTEN:
+            return out
+    return codecs[0].decode(data)
+
+
+class _Watch(WrapperStore[Any]):
+    """Notes which keys are absent: Zarr itself puts the fill value there, and says nothing."""
+
+    def __init__(self, store: Any, owner: "ZarrArray") -> None:
+        super().__init__(store)
+        self.inner, self.owner = store, owner
+        self.absent: set[str] = set()
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        with self.owner.location.reading(key):
+            return self._note(key, await self.inner.get(key, prototype, byte_range))
+
+    def get_sync(self, key: str, **options: Any) -> Any:
+        """Zarr calls this instead of `get` under its synchronous codec pipeline."""
+        with self.owner.location.reading(key):
+            return self._note(key, self.inner.get_sync(key, **options))
+
+    def _note(self, key: str, value: Any) -> Any:
+        if value is None:
+            self.absent.add(key)
+        else:
+            self.owner.check_length(key, value.as_numpy_array())
+        return value
+
+
+class ZarrArray(StoredArray):
+    """A Zarr array. `absent` is "raise", "fill" or "skip", and `advice` is the remedy when it raises."""
+
+    def __init__(self, array: zarr.Array, location: Location, absent: str, advice: str = _ADVICE) -> None:
+        self.shape, self.dtype, self.chunks, self.shards = array.shape, array.dtype, array.chunks, array.shards
+        self.location, self.remote, self.has_gaps = location, location.remote, absent == "skip"
+        self._absent, self._path = absent, array.path
+        self._metadata: Any = array.metadata
+        self._advice = advice
+        self._fill = array.fill_value or 0
+        self._store: Any = array.store
+        self._unit = array.shards or array.chunks
+        codecs: Sequence[Any] = array.compressors
+        names = [codec.codec_id if array.metadata.zarr_format == 2 else codec.to_dict()["name"] for codec in codecs]
+        self._ends_in_blosc = array.shards is None and names[-1:] == ["blosc"]
+        self._codecs: Sequence[Any] | None = None
+        self._visible = False
+        if type(array.store) is LocalStore:
+            self._store = LocalStore(Path(array.store.root).absolute(), read_only=True)
+            self._plan_direct_reads(array, names)
+
+    def _plan_direct_reads(self, array: zarr.Array, names: list[str]) -> None:
+        """Local files with common codecs go straight to numcodecs, in the task's own thread.
+
+        Zarr's event loop, and its copy of every chunk, would double the time of a read.
+        """
+        if array.shards or array.filters:
+            return
+        if array.metadata.zarr_format == 2:
+            self._codecs, self._stored_type, self._order = array.compressors, array.dtype, array.order
+            return
+        serializer: Any = array.serializer.to_dict() if array.serializer else {}
+        if serializer.get("name") == "bytes" and all(name in _CODECS for name in names):
+            big = serializer.get("configuration", {}).get("endian") == "big"
+            self._codecs = [_CODECS[name]() for name in names]
+            self._stored_type, self._order = array.dtype.newbyteorder(">" if big else "<"), "C"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_visible": False}
+
+    def read(self, region: Region) -> tuple[np.ndarray, list[Region]]:
+        values, absent = (
+            self._read_with_zarr(region) if self._codecs is None else self._read_files(region, self._codecs)
+        )
+        if absent:
+            self._accept_absent(min(absent))
+        gaps = [within(part, region) for key, part, _ in self._cells(region) if key in absent] if self.has_gaps else []
+        return values, gaps
+
+    def _cells(self, region: Region) -> Iterator[tuple[str, Region, Region]]:
+        """For each stored object in the region: its key, the part that is wanted, and all that it covers."""
+        for place, wanted, cover in cells(region, self._unit):
+            yield f"{self._path}/{self._metadata.encode_chunk_key(place)}".lstrip("/"), wanted, cover
+
+    def _read_files(self, region: Region, codecs: Sequence[Any]) -> tuple[np.ndarray, set[str]]:
+        out, absent = np.empty(extents(region), self.dtype), set()
+        for key, wanted, cover in self._cells(region):
+            data = self._read_file(key)
+            if data is None:
+                out[within(wanted, region)] = self._fill
+                absent.add(key)
+                continue
+            self.check_length(key, data)
+            try:
+                data = _decode(data, codecs, math.prod(self._unit) * self.dtype.itemsize)
+                chunk = np.frombuffer(data, self._stored_type).reshape(self._unit, order=self._order)
+            except MemoryError:
+                raise
+            except Exception as error:
+                raise self._damaged(key, error) from error
+            if wanted == region:
+                return chunk[within(wanted, cover)], absent
+            out[within(wanted, region)] = chunk[within(wanted, cover)]
+        return out, absent
+
+    def _read_file(self, key: str) -> Any:
+        with self.location.reading(key):
+            try:
+                with open(f"{self._store.root}/{key}", "rb") as file:
+                    data = np.empty(os.fstat(file.fileno()).st_size, np.uint8)
+                    return data[: file.readinto(data)]
+            except FileNotFoundError:
+                return None
+
+    def _read_with_zarr(self, region: Region) -> tuple[np.ndarray, set[str]]:
+        watch = _Watch(self._store, self)
+        array: Any = zarr.Array(zarr.AsyncArray(self._metadata, StorePath(watch, self._path)))
+        try:
+            return np.asarray(array[region]), watch.absent
+        except (DaskseedError, MemoryError):
+            raise
+        except Exception as error:
+            # Zarr does not say which chunk failed, so try them one at a time.
+            keyed = list(self._cells(region))
+            if len(keyed) == 1:
+                raise self._damaged(keyed[0][0], error) from None
+            for _, wanted, _ in keyed:
+                self._read_with_zarr(wanted)
+            with self.location.reading():
+                raise
+
+    def check_length(self, key: str, data: Any) -> None:
+        """Catch the truncations that Zarr and Blosc would read without an error."""
+        if not len(data):
+            raise self._damaged(key, "it is empty or cut short")
+        # Bytes 12 to 15 of a Blosc frame hold its length.
+        if self._ends_in_blosc and int.from_bytes(bytes(data[12:16]), "little") != len(data):
+            raise self._damaged(key, "it is cut short")
+
+    def _damaged(self, key: str, cause: object) -> StoreError:
+        return StoreError(
+            f"chunk {key} of {self.location.name} is damaged ({self.location.scrub(str(cause))}); "
+            "copy or write it again."
+        )
+
+    def _accept_absent(self, key: str) -> None:
+        if not self._visible:
+            # A worker without the store would find every chunk absent.
+            with self.location.reading():
+                try:
+                    zarr.open_array(self._store, path=self._path, mode="r", zarr_format=self._metadata.zarr_format)
+                except FileNotFoundError:
+                    raise unseen(self.location.name) from None
+            self._visible = True
+        if self._absent == "raise":
+            raise StoreError(
+                f"chunk {key} of {self.location.name} is absent: either all its values are {self._fill}, or the store "
+                f"is incomplete. To go on, {self._advice}."
+            )

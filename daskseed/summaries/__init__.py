@@ -1,0 +1,1 @@
+"""For each kind of read: how one block becomes a summary, and how summaries merge."""

@@ -1,0 +1,69 @@
+"""Independent draws in proportion to a mass whose total is not known until the read ends.
+
+Each row has a Poisson clock whose rate is its mass. The M earliest ticks over all the data are M
+independent draws with replacement, in random order, and "the M earliest" merges in a tree.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskseed.kernels import keyed
+from daskseed.kernels.keyed import Randomness
+from daskseed.summaries.block import Block
+from daskseed.summaries.sampling import Sample, SamplingRead, Selection, Selector
+from daskseed.summaries.table import TABLE_BYTES
+
+_ENTRY_BYTES = 20
+
+
+class Clocks(Selector):
+    """Keeps the `count` earliest ticks. `least_mass` is what the total is known to reach."""
+
+    def __init__(self, count: int, random: Randomness, by_cost: bool, least_mass: float = 0.0) -> None:
+        self.count, self.key, self.by_cost, self.least_mass = count, random.key, by_cost, least_mass
+
+    def select(self, block: Block, costs: np.ndarray) -> Selection:
+        masses = costs * block.weights if self.by_cost else block.weights
+        total = float(masses.sum())
+        rate = keyed.safe_rate(self.count)
+        bound = rate / max(total, self.least_mass) if total else 0.0
+        room = int(keyed.safe_rate(int(min(rate, bound * total))))
+        ticks, owners = keyed.ticks_before(self.key, block.numbers, masses, bound, room)
+        return self.trim(Selection(ticks, owners, np.zeros(len(ticks), np.int32), np.array([total])))
+
+    def trim(self, selection: Selection) -> Selection:
+        self.least_mass = max(self.least_mass, float(selection.totals[0]))
+        if len(selection.keys) <= self.count:
+            return selection
+        return selection.take(np.argpartition(selection.keys, self.count)[: self.count])
+
+
+def in_tick_order(selection: Selection) -> np.ndarray:
+    """The slots drawn, as a sequence of independent draws."""
+    return selection.slots[np.argsort(selection.keys)]
+
+
+def draws_bytes(count: int, n_rows: int, row_bytes: float) -> int:
+    """The most that a summary of `count` draws holds."""
+    return int(count * _ENTRY_BYTES + min(count, n_rows) * (TABLE_BYTES + row_bytes))
+
+
+@dataclass
+class Draws(SamplingRead):
+    """Runs clocks whose rates come from each row's weight, and from its cost at `centers`."""
+
+    selectors: list[Clocks]
+    centers: np.ndarray
+    summary_bytes: int
+    with_rows: bool = True
+    title: str = "drawing candidates"
+
+    def measure(self, block: Block) -> np.ndarray:
+        return block.costs_to(self.centers[0]) if len(self.centers) == 1 else block.nearest(self.centers).costs
+
+    def draw(self, block: Block, costs: np.ndarray) -> Sample:
+        return Sample.of(block, [clocks.select(block, costs) for clocks in self.selectors], costs, self.with_rows)
+
+    def summarize(self, block: Block) -> Sample:
+        return self.draw(block, self.measure(block))

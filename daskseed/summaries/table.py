@@ -1,0 +1,65 @@
+"""Rows that a read keeps, and the read that keeps all it is given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskseed.kernels.rows import Rows, stack, stack_picked
+from daskseed.summaries.block import Block, Read
+
+TABLE_BYTES = 24
+"""What a table holds for a row, besides its values."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Distinct rows of the data. A row's place in the table is its *slot*."""
+
+    numbers: np.ndarray
+    weights: np.ndarray
+    costs: np.ndarray  # at the centres that the read measured against
+    rows: Rows | None  # None if the values were left to be gathered later
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @staticmethod
+    def of(block: Block, picks: np.ndarray, costs: np.ndarray, with_rows: bool = True) -> "Table":
+        rows = stack_picked([block.rows], [picks]) if with_rows else None
+        return Table(block.numbers[picks], block.weights[picks], costs[picks], rows)
+
+    @staticmethod
+    def join(tables: Sequence["Table"], picks: Sequence[np.ndarray]) -> "Table":
+        """The picked slots of each table, one table after another."""
+
+        def column(name: str) -> np.ndarray:
+            return np.concatenate([getattr(table, name)[pick] for table, pick in zip(tables, picks, strict=True)])
+
+        rows = None if tables[0].rows is None else stack_picked([table.rows for table in tables], picks)
+        return Table(column("numbers"), column("weights"), column("costs"), rows)
+
+    def take(self, slots: np.ndarray) -> "Table":
+        return Table.join([self], [slots])
+
+    def in_row_order(self) -> "Table":
+        ordered = (self.numbers[1:] > self.numbers[:-1]).all()
+        return self if ordered else self.take(np.argsort(self.numbers))
+
+
+@dataclass
+class Collect(Read[Table]):
+    """Keeps every row."""
+
+    summary_bytes: int = 0
+    title: str = "gathering rows"
+
+    def summarize(self, block: Block) -> Table:
+        block.check()
+        return Table(block.numbers, block.weights, np.zeros(len(block.numbers)), block.rows)
+
+    def merge(self, summaries: Sequence[Table]) -> Table:
+        numbers, weights, costs = (
+            np.concatenate([getattr(table, name) for table in summaries]) for name in ("numbers", "weights", "costs")
+        )
+        return Table(numbers, weights, costs, stack([table.rows for table in summaries]))

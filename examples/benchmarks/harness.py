@@ -1,0 +1,110 @@
+"""Timing, measuring and reporting, for every benchmark."""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import psutil
+from sklearn.metrics import pairwise_distances_argmin
+
+
+@dataclass
+class Settings:
+    scratch: Path  # removed when the run ends
+    data: Path | None  # the public data sets
+    figures: Path | None
+    repeats: int
+
+
+class SkippedError(Exception):
+    """A benchmark cannot run here, for the reason given."""
+
+
+def need_disk(folder, size):
+    if (free := shutil.disk_usage(folder).free) < 1.1 * size:
+        raise SkippedError(f"it needs {size / 1e9:.0f} GB in {folder}, which has {free / 1e9:.0f} GB free")
+
+
+def timed(function):
+    started = time.perf_counter()
+    result = function()
+    return time.perf_counter() - started, result
+
+
+def race(repeats, *functions):
+    """The median seconds of each function, after one warm-up. They take turns, so drift affects all alike."""
+    times = [[] for _ in functions]
+    for _ in range(repeats + 1):
+        for function, seconds in zip(functions, times, strict=True):
+            seconds.append(timed(function)[0])
+            # BLAS and OpenMP threads spin for a while after a call, and would slow the next one down.
+            time.sleep(min(0.2, 20 * seconds[-1]))
+    return [statistics.median(seconds[1:]) for seconds in times]
+
+
+def cost(X, centers):
+    """The k-means cost in float64, without daskseed."""
+    total, centers = 0.0, np.asarray(centers, np.float64)
+    for start in range(0, len(X), 200_000):
+        rows = np.asarray(X[start : start + 200_000], np.float64)
+        total += ((rows - centers[pairwise_distances_argmin(rows, centers)]) ** 2).sum()
+    return total
+
+
+def in_new_process(code, *arguments, timeout=None):
+    """Run code that prints JSON as its last line. Returns that, and the process's peak resident bytes."""
+    probe = "\nprint([l.split()[1] for l in open('/proc/self/status') if l.startswith('VmHWM')][0])"
+    done = subprocess.run(
+        [sys.executable, "-c", code + probe, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        cwd=Path(__file__).parent,
+    )
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    *_, result, peak = done.stdout.splitlines()
+    return json.loads(result), int(peak) * 1024
+
+
+def heading(title):
+    print(f"\n### {title}\n\n| What | daskseed | Peer | Ratio | Target |\n|---|---|---|---|---|", flush=True)
+
+
+def line(what, ours, peer="", ratio="", target=""):
+    print(f"| {what} | {ours} | {peer} | {ratio} | {target} |", flush=True)
+
+
+def seconds(value):
+    return f"{value:.3g} s" if value >= 0.1 else f"{value * 1e3:.3g} ms"
+
+
+def verdict(target, met):
+    return target if met else f"{target}: **missed**"
+
+
+def compare(what, ours, peer, at_most=None, faster=None):
+    """A line for two times: as a multiple of the peer's time, or with `faster` as a speed-up."""
+    if faster:
+        ratio, target = f"{peer / ours:.3g}× faster", verdict(f"≥ {faster:g}× faster", peer / ours >= faster)
+    else:
+        ratio, target = f"{ours / peer:.3g}×", verdict(f"≤ {at_most:g}×", ours / peer <= at_most) if at_most else ""
+    line(what, seconds(ours), seconds(peer), ratio, target)
+
+
+def describe_machine():
+    from importlib.metadata import version
+
+    from threadpoolctl import threadpool_info
+
+    names = ("numpy", "numba", "dask", "zarr", "scikit-learn", "dask-ml", "faiss-cpu")
+    kernels = sorted({info["architecture"] for info in threadpool_info() if "architecture" in info})
+    print(f"{os.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB, BLAS kernels {', '.join(kernels)}")
+    print(f"Python {sys.version.split()[0]}, " + ", ".join(f"{name} {version(name)}" for name in names))

@@ -1,0 +1,59 @@
+"""The data that the benchmarks run on."""
+
+import numpy as np
+import zarr
+from harness import SkippedError, need_disk
+
+ROWS_A, WIDTH, CHUNK_ROWS, GROUPS = 4_000_000, 64, 62_500, 200
+USUAL_K = {
+    "kdd04_bio.zarr": 200,
+    "california_housing.npz": 50,
+    "landsat.npz": 20,
+    "sipu_a3.npz": 50,
+    "sipu_s2.npz": 15,
+    "sipu_s4.npz": 15,
+    "sipu_unbalance.npz": 8,
+    "sipu_birch1.npz": 100,
+}
+
+
+def grouped_rows(count, part=0, width=WIDTH, groups=GROUPS):
+    """float32 rows with unit noise around means drawn from N(0, 3²), in groups whose sizes fall as 1/rank."""
+    means = 3 * np.random.default_rng(0).standard_normal((groups, width), np.float32)
+    rng, shares = np.random.default_rng([1, part]), 1 / np.arange(1, groups + 1)
+    rows = rng.standard_normal((count, width), np.float32)
+    rows += means[rng.choice(groups, count, p=shares / shares.sum())]
+    return rows
+
+
+def grouped_store(path, rows):
+    """Zarr with zstd, in chunks of 16 MB."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    need_disk(path.parent, rows * WIDTH * 4)
+    array = zarr.create_array(path, shape=(rows, WIDTH), chunks=(CHUNK_ROWS, WIDTH), dtype="float32")
+
+    def write(start):
+        array[start : start + CHUNK_ROWS] = grouped_rows(min(CHUNK_ROWS, rows - start), start // CHUNK_ROWS)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, range(0, rows, CHUNK_ROWS)))
+    return path
+
+
+def store_a(settings):
+    path = settings.scratch / "a.zarr"
+    return path if path.exists() else grouped_store(path, ROWS_A)
+
+
+def public_set(settings, name):
+    """What daskseed is given, the rows in float64, and the usual k."""
+    if settings.data is None:
+        raise SkippedError("it needs the public data sets; give their folder as --data")
+    path = settings.data / name
+    given = path if path.suffix == ".zarr" else np.load(path)["X"]
+    return (
+        given,
+        np.asarray(zarr.open_array(path, mode="r") if path.suffix == ".zarr" else given, np.float64),
+        USUAL_K[name],
+    )

@@ -1,0 +1,95 @@
+import logging
+import subprocess
+import sys
+from pathlib import Path
+
+import dask
+import pytest
+from hypothesis import HealthCheck, settings
+
+from daskseed.sources import plan
+from tests.stores import blobs, write_zarr
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--data", default=Path(__file__).parents[2] / "shared" / "data", help="folder of public data sets")
+
+
+@pytest.fixture
+def public_data(request):
+    folder = Path(request.config.getoption("--data"))
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not here; give their folder as --data")
+    return folder
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Blocks of about 500 rows, so that small data takes the same path as large data."""
+    monkeypatch.setattr(plan, "BLOCK_BYTES", 48_000)
+
+
+@pytest.fixture(scope="session")
+def X():
+    values = blobs()
+    values.flags.writeable = False
+    return values
+
+
+@pytest.fixture
+def store(tmp_path, X, small_blocks):
+    return write_zarr(tmp_path / "x.zarr", X, chunks=(500, 6))
+
+
+def local_cluster(workers=2, **options):
+    from distributed import LocalCluster
+
+    options = {"memory_limit": "2GB", "threads_per_worker": 1, **options}
+    return LocalCluster(
+        n_workers=workers, host="127.0.0.1", dashboard_address="127.0.0.1:0", silence_logs=logging.CRITICAL, **options
+    )
+
+
+@pytest.fixture(scope="session")
+def cluster_client():
+    from distributed import Client
+
+    with local_cluster() as cluster, Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture
+def on_cluster(cluster_client):
+    """Calls a function with two worker processes as the scheduler."""
+
+    def call(function, *args, **kwargs):
+        with dask.config.set(scheduler=cluster_client):
+            return function(*args, **kwargs)
+
+    return call
+
+
+@pytest.fixture
+def command(tmp_path):
+    """Runs `daskseed` in a new process, in the test's folder."""
+
+    def run(*arguments, ok=True, **options):
+        done = subprocess.run(
+            [sys.executable, "-m", "daskseed", *map(str, arguments)],
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            timeout=300,
+            **options,
+        )
+        assert (done.returncode == 0) == ok, done.stderr
+        if not ok:
+            assert len(done.stderr.splitlines()) == 1, done.stderr
+        return done.stdout if ok else done.stderr
+
+    return run

@@ -1,0 +1,87 @@
+import threading
+
+import numpy as np
+import pytest
+import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
+from threadpoolctl import threadpool_info
+
+from daskseed.kernels import distances
+from daskseed.kernels.metrics import METRICS
+from tests import oracles
+
+
+def assert_nearest(X, centers, name="euclidean", sparse=False):
+    metric = METRICS[name]
+    table = oracles.costs(X, centers, name)
+    rows, points = metric.project(scipy.sparse.csr_array(X) if sparse else X), metric.project(centers)
+    weights = np.linspace(1, 2, len(X))
+    found, sums = distances.nearest_with_sums(rows, points, metric.norm, weights)
+    close = {"atol": 1e-6} if name == "cosine" else {"rtol": 1e-8 if sparse else 1e-12}
+    np.testing.assert_allclose(found.costs, table.min(1), **close)
+    np.testing.assert_allclose(table[np.arange(len(X)), found.labels], table.min(1), **close)
+    np.testing.assert_allclose(distances.costs_to(rows, points[0], metric.norm), table[:, 0], **close)
+    expected = np.zeros_like(sums)
+    np.add.at(expected, found.labels, weights[:, None] * metric.project(X))
+    np.testing.assert_allclose(sums, expected, rtol=1e-6, atol=1e-6 * np.abs(expected).max())
+    return found, table
+
+
+@given(
+    n=st.integers(1, 200),
+    d=st.integers(1, 70),
+    k=st.integers(2, 20),
+    dtype=st.sampled_from(["f4", "f8"]),
+    name=st.sampled_from(list(METRICS)),
+    sparse=st.booleans(),
+)
+def test_every_kernel_agrees_with_scipy(n, d, k, dtype, name, sparse):
+    rng = np.random.default_rng(n * d * k)
+    X = (rng.standard_normal((n, d)) * (rng.random((n, d)) < 0.4)).astype(dtype)
+    X[np.arange(n), rng.integers(d, size=n)] = 1
+    centers = rng.standard_normal((k, d)).astype(dtype)
+    found, table = assert_nearest(X, centers, name, sparse)
+    np.testing.assert_allclose(found.seconds, np.sort(table)[:, 1], rtol=1e-4, atol=1e-5)
+    metric, picks = METRICS[name], np.arange(n)[::-2].copy()
+    rows = metric.project(scipy.sparse.csr_array(X) if sparse else X)
+    np.testing.assert_allclose(
+        distances.all_costs(rows, metric.project(centers), metric.norm, picks), table[picks].T, rtol=1e-4, atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("d", [3, 40, 520])
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (4e6, 1), (0, 1e-30), (0, 1e30)])
+@pytest.mark.parametrize("islands", [False, True])
+def test_float32_gets_the_labels_of_float64(d, offset, scale, islands):
+    rng = np.random.default_rng(0)
+    X = offset + scale * (rng.standard_normal((900, d)) + islands * 1e4 * rng.integers(2, size=(900, 1)))
+    X = X.astype(np.float32)
+    found, table = assert_nearest(X, X[:140])
+    np.testing.assert_array_equal(found.labels, table.argmin(1))
+
+
+@pytest.mark.parametrize("d", [20, 520])
+def test_near_ties_are_settled_exactly(d):
+    rng = np.random.default_rng(1)
+    centers = np.repeat(rng.standard_normal((70, d)).astype(np.float32), 2, axis=0)
+    centers[1::2, 0] = np.nextafter(centers[1::2, 0], np.float32(9))
+    found, table = assert_nearest(rng.standard_normal((300, d)).astype(np.float32), centers)
+    np.testing.assert_array_equal(found.labels, table.argmin(1))
+
+
+@pytest.mark.parametrize("name", ["euclidean", "manhattan", "chebyshev"])
+def test_a_sparse_row_is_at_exactly_zero_from_itself(name):
+    X = scipy.sparse.csr_array(scipy.sparse.random(50, 300, 0.1, random_state=0) * 1e3)
+    assert not distances.nearest(X, X.toarray(), METRICS[name].norm).costs.any()
+
+
+def test_overlapping_matrix_products_leave_the_blas_threads_as_they_were():
+    X = np.random.default_rng(0).standard_normal((3000, 512), np.float32)
+    before = threadpool_info()
+    threads = [threading.Thread(target=distances.nearest, args=(X, X[:200], 0)) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert threadpool_info() == before

@@ -1,0 +1,23 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+SMALL = ["--rows", "20000"]
+# Each example, its arguments, and what it must print.
+CASES = {
+    "larger_than_memory.py": (SMALL, r"cost per row: \d+\.\d"),
+    "cluster.py": (SMALL, "same centres: True"),
+    "with_dask_ml.py": (SMALL, r"cost per row: \d\d\.\d"),
+}
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
+def test_example(name, tmp_path):
+    arguments, expected = CASES[name]
+    done = subprocess.run([sys.executable, EXAMPLES / name, *arguments], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert re.search(expected, done.stdout), done.stdout

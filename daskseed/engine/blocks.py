@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from daskseed.errors import ArgumentError, DataError
+from daskseed.errors import ArgumentError, DaskseedError, DataError
 from daskseed.kernels.metrics import Space
 from daskseed.kernels.rows import as_rows, finite_rows, row_lengths
 from daskseed.sources.plan import Region, row_numbers
@@ -41,8 +41,14 @@ class BlockMaker:
 
     def __call__(self, region: Region, offsets: np.ndarray | None, piece: Any, weight_piece: Any = None) -> Block:
         numbers = row_numbers(region, self.shape)
-        weights = None if self.load_weights is None else self.load_weights(weight_piece, offsets).values
-        return self.finish(self.load(piece, offsets), numbers if offsets is None else numbers[offsets], weights, region)
+        try:
+            loaded = self.load(piece, offsets)
+            weights = None if self.load_weights is None else self.load_weights(weight_piece, offsets).values
+        except DaskseedError as error:
+            # The message has the cause. The library's own error may not pickle, and may hold a key.
+            error.__context__ = None
+            raise error from None
+        return self.finish(loaded, numbers if offsets is None else numbers[offsets], weights, region)
 
     def finish(self, loaded: Loaded, numbers: np.ndarray, weights: Any, region: Region = ()) -> Block:
         rows = as_rows(loaded.values, self.dtype)

@@ -82,7 +82,7 @@ def nearest(
             state[0, lane], state[1, lane], state[2, lane] = np.inf, np.inf, 0
         keep_two_nearest(panel, centers, norm, state)
         for lane in range(min(len(held), count - start)):
-            i, label, second = held[lane], int(state[2, lane]), np.float64(state[1, lane])
+            i, label, second = held[lane], int(state[2, lane]), float(state[1, lane])
             if not state[0, lane] * slack + floor < second or (second == np.inf and len(centers) > 1):
                 label, second = _settle(rows, i, centers, norm)
             labels[start + lane], seconds[start + lane] = label, second

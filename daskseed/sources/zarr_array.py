@@ -148,7 +148,7 @@ class ZarrArray(StoredArray):
             try:
                 with open(f"{self._store.root}/{key}", "rb") as file:
                     data = np.empty(os.fstat(file.fileno()).st_size, np.uint8)
-                    return data[: file.readinto(data)]
+                    return data[: file.readinto(data.data)]
             except FileNotFoundError:
                 return None
 

@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from daskseed.api.dataset import Dataset, read
     from daskseed.api.measures import Proposal, inertia, proposal
+    from daskseed.api.refined import kmeans_parallel, seed
     from daskseed.api.seeding import afkmc2, afkmc2_c, kmc2, kmpp
 
 __version__ = "0.1.0"
-__all__ = ["Dataset", "Proposal", "afkmc2", "afkmc2_c", "inertia", "kmc2", "kmpp", "proposal", "read"]
+__all__ = ["Dataset", "Proposal", "afkmc2", "afkmc2_c", "inertia", "kmc2", "kmeans_parallel", "kmpp", "proposal", "read", "seed"]
 
 # Names load on first use, so that `daskseed --help` does not wait for NumPy, numba and Dask.
 _HOMES = {
     "dataset": ("Dataset", "read"),
     "measures": ("Proposal", "inertia", "proposal"),
+    "refined": ("kmeans_parallel", "seed"),
     "seeding": ("afkmc2", "afkmc2_c", "kmc2", "kmpp"),
 }
 

@@ -25,6 +25,12 @@ def check_count(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
+def check_number(name: str, value: Any, least: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not least <= float(value) < np.inf:
+        raise ArgumentError(f"{name}={value!r} is out of range; use a finite number >= {least:g}.")
+    return float(value)
+
+
 def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ArgumentError(f"{name}={value!r} is not known; use one of {listing(list(choices))}.")

@@ -105,3 +105,8 @@ def for_kernel(rows: Rows) -> Any:
     view = np.ascontiguousarray(rows).view()
     view.flags.writeable = False
     return view
+
+
+def like(rows: Rows, dense: np.ndarray) -> Rows:
+    """A dense array, in the same form as `rows`."""
+    return scipy.sparse.csr_array(dense) if is_sparse(rows) else dense

@@ -83,6 +83,33 @@ def accept_in_order(
 
 
 @kernel
+def pick_greedily(table: np.ndarray, costs: np.ndarray, weights: np.ndarray, trials: int) -> np.ndarray:
+    """From each run of `trials` candidates, pick the one that saves the most weighted cost.
+
+    `table` is the candidates' costs for the rows that judge them. The candidates were drawn for
+    the costs as they were at first, so picking stops when half of that cost is gone.
+    """
+    picks, count = np.empty(len(table) // trials, np.int64), 0
+    costs, left = costs.copy(), (costs * weights).sum() / 2
+    for first in range(0, len(table), trials):
+        best, best_gain = -1, 0.0
+        for candidate in range(first, first + trials):
+            gain = 0.0
+            for i in range(len(costs)):
+                if table[candidate, i] < costs[i]:
+                    gain += weights[i] * (costs[i] - table[candidate, i])
+            if gain > best_gain:
+                best, best_gain = candidate, gain
+        if best >= 0:
+            picks[count], count, left = best, count + 1, left - best_gain
+            for i in range(len(costs)):
+                costs[i] = min(costs[i], table[best, i])
+        if left < 0:
+            break
+    return picks[:count]
+
+
+@kernel
 def spread_out(rows: Any, count: int, uniforms: np.ndarray, reach: float, norm: int) -> tuple[np.ndarray, np.ndarray]:
     """k-means++ over `count` rows: a pick for each uniform, and the total cost after each pick.
 

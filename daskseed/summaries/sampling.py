@@ -44,9 +44,9 @@ class Sample:
     table: Table
 
     @staticmethod
-    def of(block: Block, selections: list[Selection], costs: np.ndarray, with_rows: bool = True) -> "Sample":
+    def of(block: Block, selections: list[Selection], costs: np.ndarray, with_rows: bool = True, notes: Sequence[np.ndarray] = ()) -> "Sample":
         picks, selections = _renumber(selections, len(block.numbers))
-        return Sample(selections, Table.of(block, picks, costs, with_rows))
+        return Sample(selections, Table.of(block, picks, costs, with_rows, notes))
 
 
 def _renumber(selections: list[Selection], size: int) -> tuple[np.ndarray, list[Selection]]:

@@ -20,24 +20,25 @@ class Table:
     weights: np.ndarray
     costs: np.ndarray  # at the centres that the read measured against
     rows: Rows | None  # None if the values were left to be gathered later
+    notes: tuple[np.ndarray, ...] = ()  # any further columns that a read needs
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     @staticmethod
-    def of(block: Block, picks: np.ndarray, costs: np.ndarray, with_rows: bool = True) -> "Table":
+    def of(block: Block, picks: np.ndarray, costs: np.ndarray, with_rows: bool = True, notes: Sequence[np.ndarray] = ()) -> "Table":
         rows = stack_picked([block.rows], [picks]) if with_rows else None
-        return Table(block.numbers[picks], block.weights[picks], costs[picks], rows)
+        return Table(block.numbers[picks], block.weights[picks], costs[picks], rows, tuple(note[picks] for note in notes))
 
     @staticmethod
     def join(tables: Sequence["Table"], picks: Sequence[np.ndarray]) -> "Table":
         """The picked slots of each table, one table after another."""
-
-        def column(name: str) -> np.ndarray:
-            return np.concatenate([getattr(table, name)[pick] for table, pick in zip(tables, picks, strict=True)])
-
+        columns = zip(*((table.numbers, table.weights, table.costs, *table.notes) for table in tables), strict=True)
+        numbers, weights, costs, *notes = (
+            np.concatenate([part[pick] for part, pick in zip(column, picks, strict=True)]) for column in columns
+        )
         rows = None if tables[0].rows is None else stack_picked([table.rows for table in tables], picks)
-        return Table(column("numbers"), column("weights"), column("costs"), rows)
+        return Table(numbers, weights, costs, rows, tuple(notes))
 
     def take(self, slots: np.ndarray) -> "Table":
         return Table.join([self], [slots])

@@ -1,0 +1,160 @@
+"""Centres over a weighted sample, and the moves that improve them."""
+
+import copy
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskseed.kernels import walks
+from daskseed.kernels.distances import Nearest, all_costs, costs_to
+from daskseed.kernels.keyed import Randomness, row_digests
+from daskseed.kernels.metrics import Metric
+from daskseed.kernels.rows import Rows, as_dense
+from daskseed.kernels.tiles import SQUARES
+from daskseed.local.centers import cluster_centers
+from daskseed.local.threads import nearest_in_threads, search_work
+
+_TRIALS = 8
+_MOST_PICKS = 32
+_MOST_JUDGES = 16_384
+_MOST_CANDIDATE_VALUES = 2**22
+# In the units of `search_work`: the bookkeeping of a step, for each point; and sorting a value.
+_STEP_WORK, _SORT_WORK = 1500, 3000
+
+
+@dataclass(eq=False)
+class Points:
+    """Distinct points of positive weight, and a count of the work done on them."""
+
+    points: Rows
+    weights: np.ndarray
+    metric: Metric
+    work: float = 0.0
+
+    @staticmethod
+    def merged(points: Rows, weights: np.ndarray, metric: Metric) -> "Points":
+        """Equal points become one, in an order that their values decide: so weights equal repeated rows."""
+        usable = np.flatnonzero(weights > 0)
+        _, firsts, groups = np.unique(row_digests(points)[usable], return_index=True, return_inverse=True)
+        return Points(points[usable[firsts]], np.bincount(groups, weights[usable]), metric)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def dense(self, picks: np.ndarray) -> np.ndarray:
+        return as_dense(self.points[picks])
+
+    def search(self, centers: np.ndarray, picks: np.ndarray | None = None) -> Nearest:
+        self.work += search_work(self.points, len(self if picks is None else picks), len(centers))
+        return nearest_in_threads(self.points, centers, self.metric.norm, picks)
+
+
+class Clustering:
+    """Centres, and each point's nearest one. After a change, only what it can affect is searched again."""
+
+    def __init__(self, sample: Points, centers: np.ndarray) -> None:
+        self.sample, self.centers = sample, centers.copy()
+        self.labels, self.costs, _ = sample.search(centers)
+        self._targets = centers.copy()  # the middle of each cluster
+        self._changed = np.ones(len(centers), bool)  # the clusters whose target is out of date
+
+    def __len__(self) -> int:
+        return len(self.centers)
+
+    @property
+    def cost(self) -> float:
+        return float((self.costs * self.sample.weights).sum())
+
+    def copy(self) -> "Clustering":
+        return copy.deepcopy(self, {id(self.sample): self.sample})
+
+    def add_greedily(self, most: int, random: Randomness) -> None:
+        """Add a batch of points by greedy k-means++. A sample of the cost judges the candidates."""
+        sample, masses = self.sample, self.costs * self.sample.weights
+        room = max(_MOST_CANDIDATE_VALUES // self.centers.shape[1], len(self) + most) // _TRIALS
+        candidates = _TRIALS * max(1, min(most, _MOST_PICKS, len(self) // 2, room))
+        draws = random.child(len(self)).choice(masses, candidates + min(2048 + 8 * len(self), _MOST_JUDGES))
+        judges, votes = np.unique(draws, return_counts=True)
+        points = sample.dense(draws[:candidates])
+        table = np.ascontiguousarray(all_costs(sample.points, points, sample.metric.norm, judges))
+        sample.work += 4 * search_work(sample.points, len(judges), candidates)
+        picks = walks.pick_greedily(table, self.costs[judges], votes / self.costs[judges], _TRIALS)
+        self._add(points[picks] if len(picks) else points[:1])
+
+    def split(self, count: int, random: Randomness) -> None:
+        """Add a centre inside each of the costliest clusters, a little way towards one of its costly points."""
+        masses = self.costs * self.sample.weights
+        shares = np.bincount(self.labels, masses, len(self))
+        clusters = np.argsort(-shares * (0.5 + random.child("clusters").uniforms(len(self))), kind="stable")[:count]
+        clusters = clusters[shares[clusters] > 0]
+        order = np.argsort(self.labels, kind="stable")
+        targets = np.cumsum(shares)[clusters] - shares[clusters] * random.uniforms(len(clusters))
+        toward = self.sample.dense(order[np.minimum(np.searchsorted(np.cumsum(masses[order]), targets), len(order) - 1)])
+        self._add(self._placed(self.centers[clusters] + 0.1 * (toward - self.centers[clusters]), toward))
+
+    def drop(self, count: int) -> None:
+        """Remove the centres whose points lose least, but no two neighbours, since each is cheap only with the other there."""
+        found = self.sample.search(self.centers)
+        losses = np.bincount(found.labels, self.sample.weights * (found.seconds - found.costs), len(self))
+        kept, spared = np.ones(len(self), bool), np.zeros(len(self), bool)
+        for _ in range(count):
+            free = kept & ~spared
+            center = np.flatnonzero(free if free.any() else kept)
+            center = center[np.argmin(losses[center])]
+            kept[center] = False
+            gaps = costs_to(self.centers, self.centers[center], self.sample.metric.norm)
+            spared[np.argmin(np.where(kept, gaps, np.inf))] = True
+        orphans = np.flatnonzero(~kept[self.labels])
+        self.centers, self._targets, self._changed = self.centers[kept], self._targets[kept], self._changed[kept]
+        self.labels = (np.cumsum(kept, dtype=np.int32) - 1)[self.labels]
+        self.labels[orphans], self.costs[orphans], _ = self.sample.search(self.centers, orphans)
+        self._changed[self.labels[orphans]] = True
+
+    def step(self, tolerance: float) -> bool:
+        """One Lloyd step, for the centres that would save more than `tolerance` of an average cluster's cost."""
+        sample, metric, k = self.sample, self.sample.metric, len(self)
+        picks = np.flatnonzero(self._changed[self.labels])
+        changed = np.flatnonzero(self._changed)
+        local = (np.cumsum(self._changed, dtype=np.int32) - 1)[self.labels[picks]]
+        middles = cluster_centers(metric.center, sample.points, sample.weights, picks, local, len(changed))
+        self._targets[changed], self._changed[:] = self._placed(middles, self.centers[changed]), False
+        values = len(picks) * sample.points.size / len(sample)
+        sample.work += _STEP_WORK * len(sample) + values * (32 if metric.center == "mean" else _SORT_WORK)
+
+        weights, shares = np.bincount(self.labels, sample.weights, k), np.bincount(self.labels, sample.weights * self.costs, k)
+        empty = np.flatnonzero(weights == 0)
+        if len(empty):
+            self._targets[empty] = sample.dense(np.argsort(-self.costs * sample.weights, kind="stable")[: len(empty)])
+        shifts = np.abs(self._targets - self.centers.astype(np.float64))
+        if metric.norm == SQUARES:
+            savings = weights * (shifts**2).sum(axis=1)
+        else:  # near its least, any cost is quadratic in the shift
+            savings = (weights * shifts.sum(axis=1)) ** 2 / np.where(shares > 0, shares, np.inf)
+        moved = np.flatnonzero((savings > tolerance * shares.mean()) | (weights == 0))
+        if len(moved):
+            self.centers[moved] = self._targets[moved]
+            self._reassign(moved)
+        return len(moved) > 0
+
+    def _placed(self, points: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+        points = self.sample.metric.project(points)
+        return np.where(np.isnan(points[:, :1]), otherwise, points).astype(self.centers.dtype)
+
+    def _add(self, points: np.ndarray) -> None:
+        new = np.arange(len(self), len(self) + len(points))
+        self.centers, self._targets = np.concatenate([self.centers, points]), np.concatenate([self._targets, points])
+        self._changed = np.append(self._changed, np.ones(len(points), bool))
+        self._reassign(new)
+
+    def _reassign(self, moved: np.ndarray) -> None:
+        """A point whose own centre stayed can only be won by one that moved."""
+        is_moved = np.zeros(len(self), bool)
+        is_moved[moved] = True
+        before, left = self.labels.copy(), is_moved[self.labels]
+        uprooted, settled = np.flatnonzero(left), np.flatnonzero(~left)
+        self.labels[uprooted], self.costs[uprooted], _ = self.sample.search(self.centers, uprooted)
+        rivals = self.sample.search(self.centers[moved], settled)
+        won = np.flatnonzero(rivals.costs < self.costs[settled])
+        self.labels[settled[won]], self.costs[settled[won]] = moved[rivals.labels[won]], rivals.costs[won]
+        switched = np.flatnonzero(self.labels != before)
+        self._changed[before[switched]] = self._changed[self.labels[switched]] = True

@@ -1,0 +1,59 @@
+"""The reads of k-means‖: a round of independent picks, and the weight that each candidate draws."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskseed.kernels import keyed
+from daskseed.kernels.keyed import Randomness
+from daskseed.summaries.block import Block, Read
+from daskseed.summaries.sampling import Sample, SamplingRead, Selection, Selector
+
+
+class Coins(Selector):
+    """Keeps each row with probability min(1, expected × mass / total mass).
+
+    That is, if u/mass < expected/total. The total only grows, so it need not be known beforehand.
+    """
+
+    def __init__(self, expected: float, random: Randomness) -> None:
+        self.expected, self.key, self.bound = expected, random.key, np.inf
+
+    def select(self, block: Block, masses: np.ndarray) -> Selection:
+        strata = np.zeros(len(masses), np.int32)
+        keys, owners, _ = keyed.priorities_within(self.key, block.numbers, masses, strata, np.array([self.bound]))
+        return self.trim(Selection(keys, owners, strata[owners], np.array([masses.sum()])))
+
+    def trim(self, selection: Selection) -> Selection:
+        bound = self.expected / selection.totals[0] if selection.totals[0] else np.inf
+        self.bound = min(self.bound, bound)
+        return selection.take(np.flatnonzero(selection.keys < bound))
+
+
+@dataclass
+class Oversample(SamplingRead):
+    """Picks rows by their weighted cost at the candidates so far."""
+
+    selectors: list[Coins]
+    candidates: np.ndarray
+    summary_bytes: int
+    title = "oversampling"
+
+    def summarize(self, block: Block) -> Sample:
+        costs = block.nearest(self.candidates).costs
+        return Sample.of(block, [self.selectors[0].select(block, costs * block.weights)], costs)
+
+
+@dataclass
+class NearestWeights(Read[np.ndarray]):
+    """The total weight of the rows that are nearest to each candidate."""
+
+    candidates: np.ndarray
+    title = "weighing candidates"
+
+    def summarize(self, block: Block) -> np.ndarray:
+        return np.bincount(block.nearest(self.candidates).labels, block.weights, len(self.candidates))
+
+    def merge(self, summaries: Sequence[np.ndarray]) -> np.ndarray:
+        return np.asarray(np.sum(summaries, axis=0))

@@ -1,0 +1,66 @@
+"""Stratified priority sampling: a bounded sample whose weighted sums are unbiased.
+
+Each row gets the priority u/w, and each stratum keeps its smallest. Strata share the quota equally,
+and small ones are kept whole. A share only shrinks as data is added, so samples merge in any order.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from daskseed.kernels import keyed
+from daskseed.kernels.keyed import Randomness
+from daskseed.summaries.block import Block
+from daskseed.summaries.sampling import Selection, Selector
+
+
+def equal_share(sizes: np.ndarray, quota: int) -> int:
+    """The largest s, but at least 2, for which keeping min(size, s) of every stratum fits the quota."""
+    sizes = np.sort(sizes[sizes > 0])
+    shares = (quota - (np.cumsum(sizes) - sizes)) // np.arange(len(sizes), 0, -1)
+    cut = np.flatnonzero(sizes > shares)
+    return max(2, int(shares[cut[0]]) if len(cut) else quota)
+
+
+class Strata(Selector):
+    """Keeps each stratum's share, and the first priority beyond it, from which the weights follow."""
+
+    def __init__(self, quota: int, count: int, random: Randomness) -> None:
+        self.quota, self.key = quota, random.key
+        self.bounds = np.full(count, np.inf)
+
+    def select(self, block: Block, strata: np.ndarray) -> Selection:
+        priorities, owners, sizes = keyed.priorities_within(self.key, block.numbers, block.weights, strata, self.bounds)
+        return self.trim(Selection(priorities, owners, strata[owners], sizes))
+
+    def _full_strata(self, selection: Selection) -> Iterator[tuple[int, np.ndarray, int]]:
+        """Each stratum that holds more than its share: its number, its entries, and the share."""
+        share = equal_share(selection.totals, self.quota)
+        held = np.bincount(selection.strata, minlength=len(self.bounds))
+        full = np.flatnonzero(held > share)
+        if len(full):
+            # NumPy sorts 16-bit keys by radix.
+            order = np.argsort(selection.strata.astype(np.min_scalar_type(len(held))), kind="stable")
+            stops = np.cumsum(held)
+            for stratum in full:
+                yield stratum, order[stops[stratum] - held[stratum] : stops[stratum]], share
+
+    def trim(self, selection: Selection) -> Selection:
+        cuts = np.full(len(self.bounds), np.inf)
+        for stratum, entries, share in self._full_strata(selection):
+            cuts[stratum] = np.partition(selection.keys[entries], share)[share]
+        self.bounds = np.minimum(self.bounds, cuts)
+        return selection.take(np.flatnonzero(selection.keys <= cuts[selection.strata]))
+
+    def chances(self, selection: Selection, weights: np.ndarray, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each slot of the final table: whether this selection keeps it, and its chance of that.
+
+        The chance is taken given all other rows' priorities, which is what makes sums unbiased. A
+        kept row had to beat the first one rejected; any other would have had to beat the last one kept.
+        """
+        last_kept, first_rejected = np.full((2, len(self.bounds)), np.inf)
+        for stratum, entries, share in self._full_strata(selection):
+            last_kept[stratum], first_rejected[stratum] = np.sort(selection.keys[entries])[share - 1 : share + 1]
+        kept = np.zeros(len(weights), bool)
+        kept[selection.slots] = selection.keys <= last_kept[selection.strata]
+        return kept, np.minimum(1, weights * np.where(kept, first_rejected[strata], last_kept[strata]))

@@ -10,7 +10,19 @@ if TYPE_CHECKING:
     from daskseed.api.seeding import afkmc2, afkmc2_c, kmc2, kmpp
 
 __version__ = "0.1.0"
-__all__ = ["Dataset", "Proposal", "afkmc2", "afkmc2_c", "inertia", "kmc2", "kmeans_parallel", "kmpp", "proposal", "read", "seed"]
+__all__ = [
+    "Dataset",
+    "Proposal",
+    "afkmc2",
+    "afkmc2_c",
+    "inertia",
+    "kmc2",
+    "kmeans_parallel",
+    "kmpp",
+    "proposal",
+    "read",
+    "seed",
+]
 
 # Names load on first use, so that `daskseed --help` does not wait for NumPy, numba and Dask.
 _HOMES = {

@@ -13,8 +13,8 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, default=2_000_000)
     X = da.random.default_rng(0).standard_normal((parser.parse_args().rows, 16), chunks=(100_000, 16))
 
-    on_threads = daskseed.afkmc2(X, 50, random_state=0)
+    on_threads = daskseed.seed(X, 50, random_state=0)
     # For a cluster that already runs, use Client("tcp://its-scheduler:8786").
     with LocalCluster(n_workers=2, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster, Client(cluster):
-        on_cluster = daskseed.afkmc2(X, 50, random_state=0, progress=True)
+        on_cluster = daskseed.seed(X, 50, random_state=0, progress=True)
     print(f"same centres: {np.array_equal(on_threads, on_cluster)}")

@@ -18,5 +18,5 @@ with tempfile.TemporaryDirectory() as folder:
     groups = 10 * rng.integers(20, size=(rows, 1), chunks=(chunk, 1))
     (groups + rng.standard_normal((rows, 32), chunks=(chunk, 32))).astype("float32").to_zarr(store)
 
-    centers = daskseed.afkmc2(store, 20, random_state=0, progress=True)
+    centers = daskseed.seed(store, 20, random_state=0, progress=True)
     print(f"cost per row: {daskseed.inertia(store, centers) / rows:.1f}")

@@ -19,6 +19,6 @@ with tempfile.TemporaryDirectory() as folder:
     # Zarr's default chunks split the columns, which dask-ml refuses; `read` joins them.
     zarr.create_array(store, data=make_blobs(rows, 32, centers=30, random_state=0)[0])
 
-    centers = daskseed.afkmc2(store, 30, random_state=0)
+    centers = daskseed.seed(store, 30, random_state=0)
     model = KMeans(30, init=centers, max_iter=5).fit(daskseed.read(store).array)
     print(f"cost per row: {daskseed.inertia(store, model.cluster_centers_) / rows:.1f}")

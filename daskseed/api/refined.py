@@ -13,8 +13,15 @@ from daskseed.methods import seed as seed_method
 
 @with_shared_docs
 def seed(
-    X: Any, k: int, *, sample_size: int | None = None, random_state: RandomState = None, sample_weight: Any = None,
-    metric: str = "euclidean", progress: bool = False, memory_budget: int | str | None = None,
+    X: Any,
+    k: int,
+    *,
+    sample_size: int | None = None,
+    random_state: RandomState = None,
+    sample_weight: Any = None,
+    metric: str = "euclidean",
+    progress: bool = False,
+    memory_budget: int | str | None = None,
 ) -> np.ndarray:
     """Centres about as good as those of a converged k-means, in one read.
 
@@ -27,7 +34,7 @@ def seed(
     {k}
     sample_size : int, optional
         The rows in the sample; more take longer and give better centres. The default is
-        ``max(200 * k, 20_000)``, or as many as fit in ``memory_budget``. Data that fits is used whole.
+        ``max(300 * k, 20_000)``, or as many as fit in ``memory_budget``. Data that fits is used whole.
     {shared}
 
     Returns
@@ -50,8 +57,16 @@ def seed(
 
 @with_shared_docs
 def kmeans_parallel(
-    X: Any, k: int, *, oversampling: float = 2.0, rounds: int = 5, random_state: RandomState = None,
-    sample_weight: Any = None, metric: str = "euclidean", progress: bool = False, memory_budget: int | str | None = None,
+    X: Any,
+    k: int,
+    *,
+    oversampling: float = 2.0,
+    rounds: int = 5,
+    random_state: RandomState = None,
+    sample_weight: Any = None,
+    metric: str = "euclidean",
+    progress: bool = False,
+    memory_budget: int | str | None = None,
 ) -> np.ndarray:
     """k-means‖ as Bahmani et al. give it: a read for each round, and one to weigh the candidates.
 

@@ -26,7 +26,7 @@ DEFAULT_METHOD = "seed"
 @click.option("-k", type=int, required=True, help="The number of centres.")
 @click.option("-o", "--output", metavar="PATH", required=True, help="Where to write the centres: .npy or .csv.")
 @click.option("--method", type=options.choice(*METHODS), default=DEFAULT_METHOD, show_default=True)
-@click.option("--sample-size", type=int, help="The rows that the method seed samples. [default: 200 for each centre]")
+@click.option("--sample-size", type=int, help="The rows that the method seed samples. [default: 300 for each centre]")
 @click.option("-m", type=int, help="The chain length, for the MC² methods. [default: 200]")
 @click.option("--cache", metavar="PATH", help="A Zarr store of distances, for afkmc2_c.")
 @options.overwrite

@@ -94,32 +94,51 @@ def priorities_within(
     """
     priorities, owners = np.empty(len(numbers)), np.empty(len(numbers), np.int64)
     sizes, count = np.zeros(len(bounds), np.int64), 0
+    for i in range(len(numbers)):  # apart from the rest, this vectorises
+        priorities[i] = _unit(_mix(key, numbers[i])) / weights[i]
     for i in range(len(numbers)):
         if weights[i] > 0:
-            sizes[strata[i]] += 1
-            priorities[count], owners[count] = _unit(_mix(key, numbers[i])) / weights[i], i
-            count += priorities[count] <= bounds[strata[i]]
+            stratum = np.uint32(strata[i])
+            sizes[stratum] += 1
+            if priorities[i] <= bounds[stratum]:
+                priorities[count], owners[count] = priorities[i], i
+                count += 1
     return priorities[:count].copy(), owners[:count].copy(), sizes
 
 
 @kernel
-def _digests(values: np.ndarray, columns: np.ndarray, starts: np.ndarray, offset: int) -> np.ndarray:
-    digests = np.zeros(len(starts) - 1, np.int64)
+def _fingerprints(
+    values: np.ndarray, columns: np.ndarray, starts: np.ndarray, offset: int
+) -> tuple[np.ndarray, np.ndarray]:
+    digests, positions = np.empty(len(starts) - 1, np.int64), np.empty(len(starts) - 1)
     for i in range(len(digests)):
+        digest, position = 0, 0.0
         for p in range(starts[i], starts[i + 1]):
             if values[p] != 0:
-                column = columns[p] if len(columns) else p - starts[i] + offset
-                digests[i] += _mix(_mix(0, np.float64(values[p]).view(np.int64)), column)  # type: ignore[arg-type]
-    return digests
+                bits = _mix(0, columns[p] if len(columns) else p - starts[i] + offset)
+                digest += _mix(bits, np.float64(values[p]).view(np.int64))  # type: ignore[arg-type]
+                position += values[p] * _unit(bits)
+        digests[i], positions[i] = digest, position
+    return digests, positions
 
 
-def row_digests(rows: Rows, first_column: int = 0) -> np.ndarray:
-    """A 64-bit digest of each row's values, the same for any float type, dense or sparse.
+def fingerprints(rows: Rows, first_column: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's 64-bit digest, and its position along a fixed line: the same for any float type, dense or sparse.
 
     A row's digest is the wrapping sum of the digests of its parts.
     """
     if is_sparse(rows):
         values, columns, starts = for_kernel(rows)
-        return _digests(values, columns, starts, first_column)
-    flat = (rows.reshape(-1), np.empty(0, np.int32), np.arange(len(rows) + 1) * rows.shape[1])
-    return _digests(for_kernel(flat[0]), for_kernel(flat[1]), for_kernel(flat[2]), first_column)
+    else:
+        flat = (rows.reshape(-1), np.empty(0, np.int32), np.arange(len(rows) + 1) * rows.shape[1])
+        values, columns, starts = map(for_kernel, flat)
+    return _fingerprints(values, columns, starts, first_column)
+
+
+def row_digests(rows: Rows, first_column: int = 0) -> np.ndarray:
+    return fingerprints(rows, first_column)[0]
+
+
+def first_of_each(rows: Rows) -> np.ndarray:
+    """Where each distinct row first occurs, in order."""
+    return np.sort(np.unique(row_digests(rows), return_index=True)[1])

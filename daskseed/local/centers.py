@@ -13,7 +13,9 @@ _TIE = 1e-12
 _SORTED_AT_ONCE = 2**20
 
 
-def cluster_centers(kind: str, rows: Rows, weights: np.ndarray, picks: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
+def cluster_centers(
+    kind: str, rows: Rows, weights: np.ndarray, picks: np.ndarray, labels: np.ndarray, k: int
+) -> np.ndarray:
     """The centre, in float64, of the picked rows with each label; NaN for a label that none has."""
     if kind == "mean":
         sums = np.zeros((k, rows.shape[1]))

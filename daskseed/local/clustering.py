@@ -7,7 +7,7 @@ import numpy as np
 
 from daskseed.kernels import walks
 from daskseed.kernels.distances import Nearest, all_costs, costs_to
-from daskseed.kernels.keyed import Randomness, row_digests
+from daskseed.kernels.keyed import Randomness, fingerprints
 from daskseed.kernels.metrics import Metric
 from daskseed.kernels.rows import Rows, as_dense
 from daskseed.kernels.tiles import SQUARES
@@ -33,10 +33,12 @@ class Points:
 
     @staticmethod
     def merged(points: Rows, weights: np.ndarray, metric: Metric) -> "Points":
-        """Equal points become one, in an order that their values decide: so weights equal repeated rows."""
+        """Equal points become one, in an order that neither the rows' order nor their units change."""
         usable = np.flatnonzero(weights > 0)
-        _, firsts, groups = np.unique(row_digests(points)[usable], return_index=True, return_inverse=True)
-        return Points(points[usable[firsts]], np.bincount(groups, weights[usable]), metric)
+        digests, positions = fingerprints(points)
+        _, firsts, groups = np.unique(digests[usable], return_index=True, return_inverse=True)
+        order = np.argsort(positions[usable[firsts]], kind="stable")
+        return Points(points[usable[firsts[order]]], np.bincount(groups, weights[usable])[order], metric)
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -89,21 +91,38 @@ class Clustering:
         clusters = clusters[shares[clusters] > 0]
         order = np.argsort(self.labels, kind="stable")
         targets = np.cumsum(shares)[clusters] - shares[clusters] * random.uniforms(len(clusters))
-        toward = self.sample.dense(order[np.minimum(np.searchsorted(np.cumsum(masses[order]), targets), len(order) - 1)])
+        toward = self.sample.dense(
+            order[np.minimum(np.searchsorted(np.cumsum(masses[order]), targets), len(order) - 1)]
+        )
         self._add(self._placed(self.centers[clusters] + 0.1 * (toward - self.centers[clusters]), toward))
 
     def drop(self, count: int) -> None:
-        """Remove the centres whose points lose least, but no two neighbours, since each is cheap only with the other there."""
-        found = self.sample.search(self.centers)
-        losses = np.bincount(found.labels, self.sample.weights * (found.seconds - found.costs), len(self))
+        """Remove the centres whose points lose least by going to their next nearest."""
+        goal, losses = len(self) - count, np.zeros(len(self))
+        suspects = np.ones(len(self), bool)
+        while len(self) > goal:
+            # Removals only raise the other losses, so only the lowest need measuring again.
+            picks = np.flatnonzero(suspects[self.labels])
+            found = self.sample.search(self.centers, picks)
+            extra = self.sample.weights[picks] * (found.seconds - found.costs)
+            losses[suspects] = np.bincount(self.labels[picks], extra, len(self))[suspects]
+            cheapest = np.argsort(losses, kind="stable")[: len(self) - goal]
+            kept = self._without_neighbours(cheapest[suspects[cheapest]])
+            self._keep(kept)
+            losses, suspects = losses[kept], np.zeros(len(self), bool)
+            suspects[np.argsort(losses, kind="stable")[: 2 * (len(self) - goal)]] = True
+
+    def _without_neighbours(self, cheapest: np.ndarray) -> np.ndarray:
+        """The centres that stay. Of two neighbours one does, since each is cheap only with the other there."""
         kept, spared = np.ones(len(self), bool), np.zeros(len(self), bool)
-        for _ in range(count):
-            free = kept & ~spared
-            center = np.flatnonzero(free if free.any() else kept)
-            center = center[np.argmin(losses[center])]
-            kept[center] = False
-            gaps = costs_to(self.centers, self.centers[center], self.sample.metric.norm)
-            spared[np.argmin(np.where(kept, gaps, np.inf))] = True
+        for center in cheapest:
+            if not spared[center]:
+                kept[center] = False
+                gaps = costs_to(self.centers, self.centers[center], self.sample.metric.norm)
+                spared[np.argmin(np.where(kept, gaps, np.inf))] = True
+        return kept
+
+    def _keep(self, kept: np.ndarray) -> None:
         orphans = np.flatnonzero(~kept[self.labels])
         self.centers, self._targets, self._changed = self.centers[kept], self._targets[kept], self._changed[kept]
         self.labels = (np.cumsum(kept, dtype=np.int32) - 1)[self.labels]
@@ -121,7 +140,10 @@ class Clustering:
         values = len(picks) * sample.points.size / len(sample)
         sample.work += _STEP_WORK * len(sample) + values * (32 if metric.center == "mean" else _SORT_WORK)
 
-        weights, shares = np.bincount(self.labels, sample.weights, k), np.bincount(self.labels, sample.weights * self.costs, k)
+        weights, shares = (
+            np.bincount(self.labels, sample.weights, k),
+            np.bincount(self.labels, sample.weights * self.costs, k),
+        )
         empty = np.flatnonzero(weights == 0)
         if len(empty):
             self._targets[empty] = sample.dense(np.argsort(-self.costs * sample.weights, kind="stable")[: len(empty)])

@@ -15,19 +15,29 @@ from daskseed.local.threads import search_work
 
 PROGRESS_STEPS = 100
 
-# The allowance, in the units of `search_work`: about half a second, or this many full Lloyd steps.
-_LEAST_WORK, _LEAST_STEPS = 5e10, 25
+# The allowance, in the units of `search_work`: about half a second, or at least this many full Lloyd steps.
+_LEAST_WORK, _LEAST_STEPS = 4e10, 25
 _ROUGH, _FINE = 2e-3, 1e-4
 _LEAST_GAIN = 2e-4
 _PATIENCE = 3
 
 
 def solve(
-    sample: Points, k: int, random: Randomness, advance: Callable[[int], object], start: Clustering | None = None, effort: float = 1.0
+    sample: Points,
+    k: int,
+    random: Randomness,
+    advance: Callable[[int], object],
+    start: Clustering | None = None,
+    effort: float = 1.0,
 ) -> Clustering:
     """Cluster a sample of at least k points. `start` may hold fewer centres to build on."""
-    full_step = search_work(sample.points, len(sample), k)
-    allowance, began, shown = effort * max(_LEAST_WORK, _LEAST_STEPS * full_step), sample.work, 0
+    # In few dimensions, Lloyd's algorithm goes on gaining for longer.
+    steps = _LEAST_STEPS * (1 + 16 / (sample.points.shape[1] + 2))
+    allowance, began, shown = (
+        effort * max(_LEAST_WORK, steps * search_work(sample.points, len(sample), k)),
+        sample.work,
+        0,
+    )
 
     def spent() -> float:
         nonlocal shown
@@ -47,7 +57,11 @@ def solve(
             clustering.add_greedily(count - len(clustering), random)
             spent()
 
-    best = Clustering(sample, sample.dense(random.child("first").choice(sample.weights, 1))) if start is None else start.copy()
+    best = (
+        Clustering(sample, sample.dense(random.child("first").choice(sample.weights, 1)))
+        if start is None
+        else start.copy()
+    )
     grow(best, k, random.child("start"))
     settle(best, _ROUGH, 10, max(0.3, spent() + 0.1))
 

@@ -7,7 +7,7 @@
 
 import numpy as np
 
-from daskseed.kernels.keyed import row_digests, safe_rate
+from daskseed.kernels.keyed import first_of_each, safe_rate
 from daskseed.kernels.rows import as_dense
 from daskseed.local.clustering import Points
 from daskseed.methods.by_weight import choose_first
@@ -20,7 +20,9 @@ from daskseed.summaries.oversampling import Coins, NearestWeights, Oversample
 def kmeans_parallel(problem: Problem, k: int, oversampling: float = 2.0, rounds: int = 5) -> np.ndarray:
     scan, source = problem.scan, problem.scan.source
     most = min(int(safe_rate(int(oversampling * k * rounds))), scan.n_rows)
-    scan.budget.require(most * source.width * source.dtype.itemsize, f"{most:,} candidates", "use a smaller k, or fewer rounds")
+    scan.budget.require(
+        most * source.width * source.dtype.itemsize, f"{most:,} candidates", "use a smaller k, or fewer rounds"
+    )
     round_bytes = draws_bytes(int(safe_rate(int(oversampling * k))), scan.n_rows, source.row_bytes)
     with problem.choosing(1) as first:
         choose_first(problem, first)
@@ -32,6 +34,6 @@ def kmeans_parallel(problem: Problem, k: int, oversampling: float = 2.0, rounds:
         if not sample.selections[0].totals[0]:
             break
         new = scan.space.embed(sample.table.rows)
-        candidates = np.concatenate([candidates, as_dense(new[np.unique(row_digests(new), return_index=True)[1]])])
+        candidates = np.concatenate([candidates, as_dense(new[first_of_each(new)])])
     weights = scan.read(NearestWeights(candidates))
     return cluster(problem, Points.merged(candidates, weights, scan.space.metric), k).centers

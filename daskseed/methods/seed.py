@@ -16,7 +16,7 @@ from daskseed.summaries.rings import ROW_BYTES, Anchors, RingSample
 
 logger = logging.getLogger("daskseed")
 
-_ROWS_PER_CENTER, _LEAST_ROWS = 200, 20_000
+_ROWS_PER_CENTER, _LEAST_ROWS = 300, 20_000
 _LEAST_ROWS_PER_CENTER = 4
 # The sample is blind if this many of its rows each stand for unseen rows that could cost as much as
 # this many whole clusters.
@@ -63,7 +63,9 @@ def seed(problem: Problem, k: int, sample_size: int | None = None) -> Clustering
             return clustering
         logger.info("The sample may have missed small groups that lie close to large ones; making a second read.")
         centers = clustering.centers
-        anchors = Anchors(centers, np.bincount(clustering.labels, sample.weights, k) * scan.n_rows / sample.weights.sum())
+        anchors = Anchors(
+            centers, np.bincount(clustering.labels, sample.weights, k) * scan.n_rows / sample.weights.sum()
+        )
         del clustering
     del sample
     return cluster(problem, _draw(problem.branch("second read"), size, k, first.points[0], anchors)[0], k)
@@ -83,5 +85,7 @@ def _draw(problem: Problem, size: int, k: int, first: np.ndarray, anchors: Ancho
     if anchors is not None and len(sample) < k:
         # The anchors are k distinct points. At next to no weight, they fill the sample up and move no centre.
         points = stack([sample.points, like(sample.points, anchors.points)])
-        sample = Points.merged(points, np.append(sample.weights, np.full(k, sample.weights.min() * 1e-9)), scan.space.metric)
+        sample = Points.merged(
+            points, np.append(sample.weights, np.full(k, sample.weights.min() * 1e-9)), scan.space.metric
+        )
     return sample, exposures

@@ -66,7 +66,14 @@ class RingSample(SamplingRead):
     title = "sampling"
 
     def __init__(
-        self, size: int, k: int, first: np.ndarray, random: Randomness, usual_rows: float, row_bytes: float, anchors: Anchors | None = None
+        self,
+        size: int,
+        k: int,
+        first: np.ndarray,
+        random: Randomness,
+        usual_rows: float,
+        row_bytes: float,
+        anchors: Anchors | None = None,
     ) -> None:
         self.k, self.first, self.random, self.usual_rows, self.anchors = k, first, random, usual_rows, anchors
         self.summary_bytes = int(size * (row_bytes + ROW_BYTES))
@@ -83,13 +90,15 @@ class RingSample(SamplingRead):
         if len(usable):
             anchors = self._pick_anchors(block, usable) if self.anchors is None else self.anchors.points
             labels, local_costs, _ = block.nearest(anchors)
+            floor = float(np.median(local_costs[usable[:: max(1, len(usable) // 256)]]))
             if self.anchors is None:
                 # In a short block, such as the last, every anchor has few rows.
                 usual = len(usable) * max(1, self.usual_rows / len(costs)) / len(anchors)
-                classes = _size_classes(np.bincount(labels[usable], minlength=len(anchors)), usual)
+                # Only close rows count: an anchor in a tiny group also owns any large group beside it.
+                close = (local_costs <= _SLACK * floor) & (block.weights > 0)
+                classes = _size_classes(np.bincount(labels, close, len(anchors)), usual)
             else:
                 classes = _size_classes(self.anchors.sizes, self.anchors.sizes.mean())
-            floor = float(np.median(local_costs[usable[:: max(1, len(usable) // 256)]]))
             strata[1:] = _rings(costs, floor), _rings(local_costs, floor) + (classes * _RINGS)[labels]
         selections = [selector.select(block, own) for selector, own in zip(self.selectors, strata, strict=True)]
         return Sample.of(block, selections, local_costs, notes=strata)
@@ -100,7 +109,9 @@ class RingSample(SamplingRead):
         count = min(max(1024, 8 * min(self.k, _MOST_ANCHORS)), max(len(usable) // 4, 1))
         most = min(self.k, _MOST_ANCHORS, max(count // 2, 1))
         some = block.points[usable[(random.child("rows").uniforms(count) * len(usable)).astype(np.int64)]]
-        picks, totals = walks.spread_out(for_kernel(some), count, random.uniforms(most), 4.0 if norm == SQUARES else 2.0, norm)
+        picks, totals = walks.spread_out(
+            for_kernel(some), count, random.uniforms(most), 4.0 if norm == SQUARES else 2.0, norm
+        )
         # With fewer anchors than centres, a part of the slack is already spent.
         enough = totals <= totals[-1] * max(2, _SLACK * most / self.k)
         return as_dense(some[picks[: np.argmax(enough) + 1]])

@@ -44,7 +44,13 @@ class Sample:
     table: Table
 
     @staticmethod
-    def of(block: Block, selections: list[Selection], costs: np.ndarray, with_rows: bool = True, notes: Sequence[np.ndarray] = ()) -> "Sample":
+    def of(
+        block: Block,
+        selections: list[Selection],
+        costs: np.ndarray,
+        with_rows: bool = True,
+        notes: Sequence[np.ndarray] = (),
+    ) -> "Sample":
         picks, selections = _renumber(selections, len(block.numbers))
         return Sample(selections, Table.of(block, picks, costs, with_rows, notes))
 

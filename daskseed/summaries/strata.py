@@ -42,7 +42,7 @@ class Strata(Selector):
             # NumPy sorts 16-bit keys by radix.
             order = np.argsort(selection.strata.astype(np.min_scalar_type(len(held))), kind="stable")
             stops = np.cumsum(held)
-            for stratum in full:
+            for stratum in full.tolist():
                 yield stratum, order[stops[stratum] - held[stratum] : stops[stratum]], share
 
     def trim(self, selection: Selection) -> Selection:

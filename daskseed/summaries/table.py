@@ -26,9 +26,13 @@ class Table:
         return len(self.numbers)
 
     @staticmethod
-    def of(block: Block, picks: np.ndarray, costs: np.ndarray, with_rows: bool = True, notes: Sequence[np.ndarray] = ()) -> "Table":
+    def of(
+        block: Block, picks: np.ndarray, costs: np.ndarray, with_rows: bool = True, notes: Sequence[np.ndarray] = ()
+    ) -> "Table":
         rows = stack_picked([block.rows], [picks]) if with_rows else None
-        return Table(block.numbers[picks], block.weights[picks], costs[picks], rows, tuple(note[picks] for note in notes))
+        return Table(
+            block.numbers[picks], block.weights[picks], costs[picks], rows, tuple(note[picks] for note in notes)
+        )
 
     @staticmethod
     def join(tables: Sequence["Table"], picks: Sequence[np.ndarray]) -> "Table":

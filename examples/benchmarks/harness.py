@@ -1,18 +1,19 @@
 """Timing, measuring and reporting, for every benchmark."""
 
 import json
+import logging
 import os
 import shutil
 import statistics
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import psutil
-from sklearn.metrics import pairwise_distances_argmin
 
 
 @dataclass
@@ -51,11 +52,26 @@ def race(repeats, *functions):
 
 def cost(X, centers):
     """The k-means cost in float64, without daskseed."""
+    from sklearn.metrics import pairwise_distances_argmin
+
     total, centers = 0.0, np.asarray(centers, np.float64)
     for start in range(0, len(X), 200_000):
         rows = np.asarray(X[start : start + 200_000], np.float64)
         total += ((rows - centers[pairwise_distances_argmin(rows, centers)]) ** 2).sum()
     return total
+
+
+@contextmanager
+def logged_reads():
+    """The reads that daskseed reports for each call. The tests check those reports at the store."""
+    reads, logger, handler = [], logging.getLogger("daskseed"), logging.Handler()
+    handler.emit = lambda record: reads.append(record.figures["reads"]) if hasattr(record, "figures") else None
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield reads
+    finally:
+        logger.removeHandler(handler)
 
 
 def in_new_process(code, *arguments, timeout=None):

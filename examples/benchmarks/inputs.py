@@ -1,10 +1,12 @@
 """The data that the benchmarks run on."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import zarr
 from harness import SkippedError, need_disk
 
-ROWS_A, WIDTH, CHUNK_ROWS, GROUPS = 4_000_000, 64, 62_500, 200
+ROWS_A, WIDTH, CHUNK_BYTES, GROUPS = 4_000_000, 64, 16_000_000, 200
 USUAL_K = {
     "kdd04_bio.zarr": 200,
     "california_housing.npz": 50,
@@ -26,18 +28,17 @@ def grouped_rows(count, part=0, width=WIDTH, groups=GROUPS):
     return rows
 
 
-def grouped_store(path, rows):
+def grouped_store(path, rows, width=WIDTH, groups=GROUPS):
     """Zarr with zstd, in chunks of 16 MB."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    need_disk(path.parent, rows * WIDTH * 4)
-    array = zarr.create_array(path, shape=(rows, WIDTH), chunks=(CHUNK_ROWS, WIDTH), dtype="float32")
+    need_disk(path.parent, rows * width * 4)
+    chunk = CHUNK_BYTES // (4 * width)
+    array = zarr.create_array(path, shape=(rows, width), chunks=(chunk, width), dtype="float32")
 
     def write(start):
-        array[start : start + CHUNK_ROWS] = grouped_rows(min(CHUNK_ROWS, rows - start), start // CHUNK_ROWS)
+        array[start : start + chunk] = grouped_rows(min(chunk, rows - start), start // chunk, width, groups)
 
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(write, range(0, rows, CHUNK_ROWS)))
+        list(pool.map(write, range(0, rows, chunk)))
     return path
 
 

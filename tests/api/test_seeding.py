@@ -14,7 +14,7 @@ from tests import oracles
 from tests.stores import LAYOUTS, blobs, write_zarr
 
 PICKERS = [daskseed.kmpp, daskseed.kmc2, daskseed.afkmc2, daskseed.afkmc2_c]
-METHODS = [*PICKERS]
+METHODS = [*PICKERS, daskseed.seed, daskseed.kmeans_parallel]
 
 
 @pytest.mark.parametrize("method", PICKERS)
@@ -192,7 +192,7 @@ def test_memory_does_not_grow_with_the_rows(tmp_path, monkeypatch, method):
             method(X, 5, random_state=0)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < 1.3 * peaks[1] + 500_000
+    assert peaks[2] - peaks[1] < 2_700_000  # one byte for each extra row
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f8"])

@@ -9,7 +9,7 @@ from daskseed.engine import tree
 from tests import oracles
 from tests.stores import blobs, opened_files, write_zarr
 
-METHODS = [daskseed.kmpp, daskseed.kmc2, daskseed.afkmc2, daskseed.afkmc2_c]
+METHODS = [daskseed.kmpp, daskseed.kmc2, daskseed.afkmc2, daskseed.afkmc2_c, daskseed.seed, daskseed.kmeans_parallel]
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
 

@@ -4,7 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from daskseed.api.curve import Elbow, elbow
     from daskseed.api.dataset import Dataset, read
+    from daskseed.api.estimator import KMeans
     from daskseed.api.measures import Proposal, inertia, proposal
     from daskseed.api.refined import kmeans_parallel, seed
     from daskseed.api.seeding import afkmc2, afkmc2_c, kmc2, kmpp
@@ -12,9 +14,12 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Dataset",
+    "Elbow",
+    "KMeans",
     "Proposal",
     "afkmc2",
     "afkmc2_c",
+    "elbow",
     "inertia",
     "kmc2",
     "kmeans_parallel",
@@ -26,6 +31,8 @@ __all__ = [
 
 # Names load on first use, so that `daskseed --help` does not wait for NumPy, numba and Dask.
 _HOMES = {
+    "curve": ("Elbow", "elbow"),
+    "estimator": ("KMeans",),
     "dataset": ("Dataset", "read"),
     "measures": ("Proposal", "inertia", "proposal"),
     "refined": ("kmeans_parallel", "seed"),

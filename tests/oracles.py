@@ -54,7 +54,7 @@ def _mode(values):
 def lloyd(X, centers, steps, metric="euclidean", center="mean"):
     """The centres after each step."""
     X, path = np.asarray(X, float), []
-    if metric == "cosine":
+    if metric == "cosine" and center != "mode":
         X = X / np.linalg.norm(X, axis=1, keepdims=True)
     update = {"mean": np.mean, "median": np.median, "mode": _mode}[center]
     for _ in range(steps):

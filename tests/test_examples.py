@@ -11,6 +11,9 @@ SMALL = ["--rows", "20000"]
 CASES = {
     "larger_than_memory.py": (SMALL, r"cost per row: \d+\.\d"),
     "cluster.py": (SMALL, "same centres: True"),
+    "iris_seeds.py": ([], r"cached AFK-MC²: \d\.\d steps"),
+    "train_and_test.py": ([], "cluster"),
+    "elbow_curve.py": ([], "suggested k: 12"),
     "with_dask_ml.py": (SMALL, r"cost per row: \d\d\.\d"),
 }
 

@@ -53,16 +53,9 @@ def whole_reads(scan: Scan) -> int:
     return math.ceil(scan.reads - 1e-9)
 
 
-def report(method: str, problem: Problem) -> None:
+def report(method: str, problem: Problem, seeded: bool = True) -> None:
     """Log what a call has cost. The record carries the figures, for the command line's summary."""
-    scan = problem.scan
-    figures = {"rows": scan.n_rows, "skipped": scan.skipped, "reads": scan.reads, "seed": problem.random.seed}
-    logger.info(
-        "%s: %d rows, %s skipped, %.3g reads, random seed %d",
-        method,
-        scan.n_rows,
-        "some" if scan.skipped is None and scan.may_skip else scan.skipped or 0,
-        scan.reads,
-        problem.random.seed,
-        extra={"figures": figures},
-    )
+    scan, seed = problem.scan, problem.random.seed if seeded else None
+    figures = {"rows": scan.n_rows, "skipped": scan.skipped, "reads": scan.reads, "seed": seed}
+    known = ", ".join(f"{name} {round(value, 2)}" for name, value in figures.items() if value is not None)
+    logger.info("%s: %s", method, known, extra={"figures": figures})

@@ -23,6 +23,11 @@ def choice(*values: str) -> click.Choice[str]:
     return click.Choice(values, case_sensitive=False)
 
 
+def given(settings: dict[str, Any]) -> dict[str, Any]:
+    """The options that were given; the library has the defaults."""
+    return {name: value for name, value in settings.items() if value is not None}
+
+
 def _parse_json(context: click.Context, option: click.Parameter, text: str | None) -> Any:
     try:
         value = None if text is None else json.loads(text)
@@ -97,6 +102,10 @@ def runs_graphs(command: Command) -> Command:
 
 
 overwrite = click.option("--overwrite", is_flag=True, help="Replace outputs that exist.")
+
+sample_size = click.option(
+    "--sample-size", type=int, help="The rows that `seed` samples. [default: 300 for each centre]"
+)
 
 clustering = together(
     click.option(

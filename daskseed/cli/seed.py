@@ -26,7 +26,7 @@ DEFAULT_METHOD = "seed"
 @click.option("-k", type=int, required=True, help="The number of centres.")
 @click.option("-o", "--output", metavar="PATH", required=True, help="Where to write the centres: .npy or .csv.")
 @click.option("--method", type=options.choice(*METHODS), default=DEFAULT_METHOD, show_default=True)
-@click.option("--sample-size", type=int, help="The rows that the method seed samples. [default: 300 for each centre]")
+@options.sample_size
 @click.option("-m", type=int, help="The chain length, for the MC² methods. [default: 200]")
 @click.option("--cache", metavar="PATH", help="A Zarr store of distances, for afkmc2_c.")
 @options.overwrite
@@ -46,7 +46,7 @@ def seed(
     """Find k starting centres for the rows of STORE."""
     from daskseed.files.centers import check_centers_output, write_centers
 
-    settings = {name: value for name, value in settings.items() if value is not None}
+    settings = options.given(settings)
     for name in set().union(*METHODS.values()).intersection(settings).difference(METHODS[method]):
         flag = "-m" if name == "m" else f"--{name.replace('_', '-')}"
         raise click.UsageError(f"{flag} does not apply to --method {method}; leave it out.")

@@ -69,9 +69,9 @@ class BlockMaker:
                 conditions.append(row_lengths(self.space.scale(rows)) > 0)
         conditions = [met for met in conditions if met is not None and not met.all()]
         if not conditions:
-            return Block(rows, numbers, weights, self.space, self.columns, region)
+            return Block(rows, numbers, weights, self.space, self.columns, region, None, loaded.ids)
         kept = np.logical_and.reduce(conditions)
-        return Block(rows[kept], numbers[kept], weights[kept], self.space, self.columns, region, kept)
+        return Block(rows[kept], numbers[kept], weights[kept], self.space, self.columns, region, kept, loaded.ids)
 
 
 class Tally(NamedTuple, Generic[S]):

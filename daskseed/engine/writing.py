@@ -33,6 +33,12 @@ def create_array(path: Path, shape: Sequence[int], chunks: Sequence[int], dtype:
     )
 
 
+def check_shared(folder: Path) -> None:
+    """A worker that lacks the folder would make it on its own disk, and the output would lack a part."""
+    if not os.path.isdir(folder):
+        raise unseen(f"the output's draft, {folder}")
+
+
 class ChunkWriter:
     """Writes each chunk once and whole, so tasks need no lock, and one that is repeated does no harm.
 
@@ -57,9 +63,7 @@ class ChunkWriter:
                 chunk = np.empty(extents(cover) + self._array.shape[len(cover) :], self._array.dtype)
                 for where, part in joined.pop(place):
                     chunk[within(where, cover)] = part
-                # Zarr would make the folder on this worker's own disk, and the output would lack the chunk.
-                if not os.path.isdir(self._folder):
-                    raise unseen(f"the output folder {self._folder.parent}")
+                check_shared(self._folder)
                 self._array[cover] = chunk
         return joined
 

@@ -29,7 +29,6 @@ class Chosen:
 
     def add(self, table: Table, points: Rows, slots: np.ndarray) -> None:
         """Add rows of a table, whose embedded rows are `points`."""
-        assert table.rows is not None
         new = slice(self.count, self.count + len(slots))
         self.numbers[new] = table.numbers[slots]
         self.rows[new], self._points[new] = as_dense(table.rows[slots]), as_dense(points[slots])

@@ -15,6 +15,7 @@ from daskseed.local.centers import cluster_centers
 from daskseed.local.threads import nearest_in_threads, search_work
 
 _TRIALS = 8
+_OVERSHOOT = 0.9  # below 1, a step still lowers the cost
 _MOST_PICKS = 32
 _MOST_JUDGES = 16_384
 _MOST_CANDIDATE_VALUES = 2**22
@@ -58,6 +59,7 @@ class Clustering:
         self.sample, self.centers = sample, centers.copy()
         self.labels, self.costs, _ = sample.search(centers)
         self._targets = centers.copy()  # the middle of each cluster
+        self._headings = np.zeros_like(centers)  # each centre's last move
         self._changed = np.ones(len(centers), bool)  # the clusters whose target is out of date
 
     def __len__(self) -> int:
@@ -125,6 +127,7 @@ class Clustering:
     def _keep(self, kept: np.ndarray) -> None:
         orphans = np.flatnonzero(~kept[self.labels])
         self.centers, self._targets, self._changed = self.centers[kept], self._targets[kept], self._changed[kept]
+        self._headings = self._headings[kept]
         self.labels = (np.cumsum(kept, dtype=np.int32) - 1)[self.labels]
         self.labels[orphans], self.costs[orphans], _ = self.sample.search(self.centers, orphans)
         self._changed[self.labels[orphans]] = True
@@ -147,14 +150,21 @@ class Clustering:
         empty = np.flatnonzero(weights == 0)
         if len(empty):
             self._targets[empty] = sample.dense(np.argsort(-self.costs * sample.weights, kind="stable")[: len(empty)])
-        shifts = np.abs(self._targets - self.centers.astype(np.float64))
+        shifts = self._targets - self.centers.astype(np.float64)
         if metric.norm == SQUARES:
             savings = weights * (shifts**2).sum(axis=1)
         else:  # near its least, any cost is quadratic in the shift
-            savings = (weights * shifts.sum(axis=1)) ** 2 / np.where(shares > 0, shares, np.inf)
-        moved = np.flatnonzero((savings > tolerance * shares.mean()) | (weights == 0))
+            savings = (weights * np.abs(shifts).sum(axis=1)) ** 2 / np.where(shares > 0, shares, np.inf)
+        # A centre that costs nothing stays: the mean of its one point could round away from it.
+        moved = np.flatnonzero(((savings > tolerance * shares.mean()) & (shares > 0)) | (weights == 0))
         if len(moved):
-            self.centers[moved] = self._targets[moved]
+            # Where clusters overlap, a centre creeps one way for many steps; so it goes further while it does.
+            onward = moved[((shifts[moved] * self._headings[moved]).sum(axis=1) > 0) & (weights[moved] > 0)]
+            self.centers[moved], self._headings[moved] = self._targets[moved], shifts[moved]
+            if tolerance and metric.norm == SQUARES:
+                self.centers[onward] = self._placed(
+                    self._targets[onward] + _OVERSHOOT * shifts[onward], self._targets[onward]
+                )
             self._reassign(moved)
         return len(moved) > 0
 
@@ -165,6 +175,7 @@ class Clustering:
     def _add(self, points: np.ndarray) -> None:
         new = np.arange(len(self), len(self) + len(points))
         self.centers, self._targets = np.concatenate([self.centers, points]), np.concatenate([self._targets, points])
+        self._headings = np.concatenate([self._headings, np.zeros_like(points)])
         self._changed = np.append(self._changed, np.ones(len(points), bool))
         self._reassign(new)
 

@@ -15,7 +15,7 @@ from daskseed.errors import MismatchError, OutputExistsError
 from daskseed.files.atomic import check_output, staged
 from daskseed.local.chosen import Chosen
 from daskseed.methods.by_weight import choose_first
-from daskseed.methods.problem import Problem
+from daskseed.methods.problem import Problem, first_difference
 from daskseed.sources.arrays import stored_source, value_layout
 from daskseed.sources.location import Location
 from daskseed.sources.zarr_array import ZarrArray
@@ -70,24 +70,13 @@ class CachedDistances:
         self.stale = (
             f"the cache {path} is stale: the data has changed since it was written; delete it, or choose another path."
         )
-        scan, scaling = problem.scan, problem.scan.space.scaling
+        self._identity = problem.identity()
         if self.record is None:
-            check_output(path, overwrite=False, source=scan.source.name)
-        self._identity = {
-            "random_state": problem.random.seed,
-            "metric": scan.space.metric.name,
-            "shape": [*scan.source.plan.shape, scan.source.width],
-            "columns": scan.source.columns and list(scan.source.columns),
-            "sample_weight": problem.weights.digest,
-            "standardize": scaling is not None,
-            "skipping": scan.may_skip,
-        }
-        for name, value in self._identity.items():
-            if self.record is not None and self.record[name] != value:
-                detail = "other weights" if name == "sample_weight" else f"{name}={self.record[name]!r}, not {value!r}"
-                raise MismatchError(
-                    f"the cache {path} is stale: it was made with {detail}; delete it, or choose another path."
-                )
+            check_output(path, overwrite=False, source=problem.scan.source.name)
+        elif difference := first_difference(self.record, self._identity):
+            raise MismatchError(
+                f"the cache {path} is stale: it was made with {difference}; delete it, or choose another path."
+            )
 
     def choose_first(self, chosen: Chosen) -> None:
         if self.record is None:
@@ -127,7 +116,7 @@ class CachedDistances:
     def _write(self, draws: Draws) -> Sample:
         scan, plan = self._problem.scan, self._problem.scan.source.plan
         with staged(self._path, overwrite=False) as draft:
-            array = create_array(draft, plan.shape, [max(along) for along in plan.chunks], np.float64)
+            array = create_array(draft, plan.shape, plan.regular_chunks, np.float64)
             sample, _ = scan.read(_DrawAndWrite(draws, ChunkWriter(array, draft)))
             total_cost, total_weight = (float(selection.totals[0]) for selection in sample.selections)
             record: dict[str, Any] = {

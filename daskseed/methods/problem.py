@@ -4,12 +4,21 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 from daskseed.engine.scan import Scan
 from daskseed.engine.weights import Weights
 from daskseed.errors import ArgumentError, DataError
 from daskseed.kernels.keyed import Randomness
 from daskseed.local.chosen import Chosen
+
+
+def first_difference(recorded: dict[str, Any], identity: dict[str, Any]) -> str | None:
+    """Words for the first way in which a record differs, to follow "made with"."""
+    for name, value in identity.items():
+        if recorded[name] != value:
+            return "other weights" if name == "sample_weight" else f"{name}={recorded[name]!r}, not {value!r}"
+    return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +32,19 @@ class Problem:
     def branch(self, *purpose: object) -> "Problem":
         """The same data, with independent random numbers."""
         return replace(self, random=self.random.child(*purpose))
+
+    def identity(self) -> dict[str, Any]:
+        """What a cache or checkpoint must have been made with."""
+        scan, source = self.scan, self.scan.source
+        return {
+            "shape": [*source.plan.shape, source.width],
+            "columns": source.columns and list(source.columns),
+            "random_state": self.random.seed,
+            "metric": scan.space.metric.name,
+            "sample_weight": self.weights.digest,
+            "standardize": scan.space.scaling is not None,
+            "skipping": scan.may_skip,
+        }
 
     def check_k(self, k: int) -> None:
         n = self.scan.n_rows

@@ -146,7 +146,7 @@ class _ReadArrays:
             box = tuple(slice(int(along.min()), int(along.max()) + 1) for along in run)
             within = np.ravel_multi_index(tuple(run - run.min(axis=1, keepdims=True)), extents(box))
             parts.append(self._read(box).take(np.asarray(within)))
-        absent = [np.zeros(len(values), bool) if gaps is None else gaps for values, gaps in parts]
+        absent = [np.zeros(len(part.values), bool) if part.absent is None else part.absent for part in parts]
         return Loaded(np.concatenate([part.values for part in parts]), np.concatenate(absent))
 
     def _read(self, region: Region) -> Loaded:

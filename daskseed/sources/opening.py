@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from daskseed.errors import ArgumentError
 from daskseed.sources.arrays import held_source, value_layout
@@ -32,6 +33,10 @@ def open_source(data: Any, options: Options, storage_options: Mapping[str, Any] 
         raise ArgumentError(f"storage_options applies to URLs, not to {type(data).__name__} objects; leave it out.")
     if isinstance(data, np.ndarray):
         return open_memory(data, options)
+    if scipy.sparse.issparse(data):
+        from daskseed.sources.sparse import open_sparse
+
+        return open_sparse(data, options)
     if is_a(data, "zarr", "Array", "Group"):
         from daskseed.sources.zarr_store import locate, open_zarr
 

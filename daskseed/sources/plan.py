@@ -50,9 +50,14 @@ class Plan:
         return math.prod(self.grid)
 
     @cached_property
+    def regular_chunks(self) -> tuple[int, ...]:
+        """Chunks for an output: the blocks themselves, if they are all alike."""
+        return tuple(map(max, self.chunks))
+
+    @property
     def largest(self) -> int:
         """The number of rows in the largest block."""
-        return math.prod(map(max, self.chunks))
+        return math.prod(self.regular_chunks)
 
     def place(self, block: int) -> tuple[int, ...]:
         return (block,) if len(self.edges) == 1 else tuple(map(int, np.unravel_index(block, self.grid)))

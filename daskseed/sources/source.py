@@ -16,6 +16,7 @@ class Loaded(NamedTuple):
 
     values: Any
     absent: np.ndarray | None = None  # the rows to leave out because their chunk is absent
+    ids: Any = None  # a table's id column, as an Arrow array, where a whole block is loaded for its labels
 
     def take(self, offsets: np.ndarray | None) -> "Loaded":
         if offsets is None:
@@ -72,7 +73,8 @@ class Source:
     declares_missing: bool = False
     has_gaps: bool = False  # `load` may leave rows out
     opening_reads: int = 0  # the reads that it took to learn the length
-    ids: "Source | None" = None  # for a table: a source on the same plan that loads its id column
+    id_name: str | None = None
+    load_with_ids: Loader | None = None
     is_table: bool = False
     coordinates: Any = None  # for a cube: an xarray.Coordinates over the row axes
     dims: tuple[str, ...] = ()

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Generic, NoReturn, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class Block:
     columns: Sequence[str] | None = None
     region: tuple[slice, ...] = ()
     kept: np.ndarray | None = None  # which rows of the region these are; None for all
+    ids: Any = None  # of all the region's rows
 
     @cached_property
     def points(self) -> Rows:
@@ -73,6 +74,13 @@ class Block:
             whole[self.kept] = values
             values = whole
         return values.reshape(*(part.stop - part.start for part in self.region), *values.shape[1:])
+
+    def part(self, start: int, stop: int) -> "Block":
+        """Some consecutive rows of a block that has one row axis."""
+        first, kept = self.region[0].start, None if self.kept is None else self.kept[start:stop]
+        own = slice(*np.searchsorted(self.numbers, [first + start, first + stop]))
+        region = (slice(first + start, first + stop),)
+        return Block(self.rows[own], self.numbers[own], self.weights[own], self.space, self.columns, region, kept)
 
     def _checked(self, costs: np.ndarray) -> np.ndarray:
         if len(costs) and not costs.max() < _LARGEST_COST:

@@ -19,7 +19,7 @@ class Table:
     numbers: np.ndarray
     weights: np.ndarray
     costs: np.ndarray  # at the centres that the read measured against
-    rows: Rows | None  # None if the values were left to be gathered later
+    rows: Rows  # None if the values were left to be gathered later
     notes: tuple[np.ndarray, ...] = ()  # any further columns that a read needs
 
     def __len__(self) -> int:

@@ -1,0 +1,98 @@
+"""`elbow`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from daskseed.api.arguments import RandomState, check_count
+from daskseed.api.docstrings import with_shared_docs
+from daskseed.api.problems import pose, report
+from daskseed.errors import ArgumentTypeError
+from daskseed.methods import elbow as elbow_method
+from daskseed.methods.seed import sample_rows
+from daskseed.summaries.cost import Costs
+
+
+@dataclass(frozen=True, eq=False)
+class Elbow:
+    """The cost of k-means for several k.
+
+    Attributes
+    ----------
+    ks : numpy.ndarray
+        In ascending order.
+    costs : numpy.ndarray
+        The cost of the whole data, for each k.
+    estimated : bool
+        Whether the costs are estimates. Those come from the sample that the centres were fitted
+        to, so they run a little low.
+    best_k : int
+        A suggestion: where the curve bends most, on logarithmic axes.
+    centers : dict
+        The centres for each k.
+    """
+
+    ks: np.ndarray
+    costs: np.ndarray
+    estimated: bool
+    best_k: int
+    centers: dict[int, np.ndarray] = field(repr=False)
+
+
+@with_shared_docs
+def elbow(
+    X: Any,
+    ks: Iterable[int],
+    *,
+    exact: bool = False,
+    sample_size: int | None = None,
+    random_state: RandomState = None,
+    sample_weight: Any = None,
+    metric: str = "euclidean",
+    progress: bool = False,
+    memory_budget: int | str | None = None,
+) -> Elbow:
+    """The cost for every k, from the one sample that `seed` takes for the largest.
+
+    Parameters
+    ----------
+    {X}
+    ks : iterable of int
+        The numbers of centres to try.
+    exact : bool, default False
+        Measure all the costs on the whole data, in one more read. Data that fits in the sample
+        gets exact costs without it.
+    sample_size : int, optional
+        As in `seed`.
+    {shared}
+
+    Returns
+    -------
+    Elbow
+
+    Examples
+    --------
+    >>> import daskseed
+    >>> curve = daskseed.elbow([[0], [1], [2], [50], [51], [52]], range(1, 5))
+    >>> curve.best_k, curve.costs.tolist()
+    (2, [3754.0, 4.0, 2.5, 1.0])
+    """
+    values = sorted({check_count("k", k) for k in ks}) if isinstance(ks, Iterable) else []
+    if not values:
+        raise ArgumentTypeError(f"ks={ks!r} names no k; use a list or a range, such as range(2, 20).")
+    size = None if sample_size is None else check_count("sample_size", sample_size)
+    problem = pose(X, sample_weight, metric, random_state, progress, memory_budget)
+    scan = problem.scan
+    problem.check_k(values[-1])
+    scan.budget.require(
+        sum(values) * scan.source.width * scan.source.dtype.itemsize, "the centres for all the ks", "use fewer ks"
+    )
+    estimated = scan.n_rows > sample_rows(scan, values[-1], size)
+    points, costs = elbow_method.elbow(problem, values, size)
+    if exact and estimated:
+        costs, estimated = scan.read(Costs(points)), False
+    report("elbow", problem)
+    centers = dict(zip(values, map(scan.space.restore, points), strict=True))
+    return Elbow(np.array(values), costs, estimated, elbow_method.sharpest_bend(np.array(values), costs), centers)

@@ -1,0 +1,310 @@
+"""`KMeans`."""
+
+import os
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from daskseed.api.arguments import RandomState, check_choice, check_count, check_metric, check_number
+from daskseed.api.dataset import read
+from daskseed.api.inits import resolve_init
+from daskseed.api.model_file import load_model, save_model
+from daskseed.api.problems import center_points, pose, report, whole_reads
+from daskseed.api.results import Centers, distances_of, labels_of
+from daskseed.engine.scan import Scan
+from daskseed.errors import ArgumentError, ArgumentTypeError, MismatchError
+from daskseed.local.centers import CENTERS
+from daskseed.methods.checkpoint import Checkpoint, saved_seed
+from daskseed.methods.fit import Callback, fit
+from daskseed.methods.lloyd import Rules
+from daskseed.methods.problem import Problem
+from daskseed.sources.source import listing
+from daskseed.summaries.cost import Costs
+
+
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+    """k-means out of core, at one read a step.
+
+    ``X`` is anything that `read` accepts or returns. Data in memory gets NumPy results; other data
+    gets Dask arrays, which read it again when they are computed.
+
+    Parameters
+    ----------
+    n_clusters : int, default 8
+    init : str, array or callable, default "seed"
+        "seed", "afkmc2", "afkmc2_c", "kmc2", "kmpp" or "k-means++", "kmeans_parallel" or
+        "k-means||", or "random" (distinct rows); centres of shape (k, d) in the data's units; or a
+        function ``init(X, n_clusters, random_state=RandomState)`` that returns them.
+    metric : {"euclidean", "manhattan", "chebyshev", "cosine"}, default "euclidean"
+    center : {"mean", "median", "mode"}, optional
+        By default the median for "manhattan", and else the mean. Any other choice, and any for
+        "chebyshev", is a heuristic: a step may raise the cost, and the best centres seen are kept.
+    n_init : int, default 1
+        The number of runs from different starts. The one with the least cost is kept.
+    max_iter : int, default 300
+        The most steps in a run. Stopping there gives a ``ConvergenceWarning``.
+    tol : float, default 5e-4
+        A run stops when a step changes the cost by no more than this share of it.
+    random_state : int, RandomState, Generator or None
+    callback : callable, optional
+        Called as ``callback(step, centers, cost)`` after each step. A true result stops the fit.
+    checkpoint : path, optional
+        A file for the state after each read. A fit that finds it resumes from there.
+    sample_size : int, optional
+        For ``init="seed"``; see `seed`.
+    cluster_sample_size : int, optional
+        For medians and modes: the rows that a step keeps of each cluster, as far as
+        ``memory_budget`` allows. The default is 10,000. Smaller clusters are exact.
+    memory_budget : int or str, default "1GB"
+    progress : bool, default False
+
+    Attributes
+    ----------
+    cluster_centers_ : numpy.ndarray of shape (k, d)
+        In the data's units.
+    labels_ : array of shape (n,)
+        -1 for skipped rows. For a cube it has the shape of the row axes.
+    inertia_ : float
+        The exact cost of ``cluster_centers_``.
+    cluster_sizes_ : numpy.ndarray of shape (k,)
+        The number of rows in each cluster, whatever their weights.
+    n_iter_ : int
+        The steps of the run that was kept.
+    n_reads_ : int
+        The reads that this call of `fit` made, seeding included.
+    n_skipped_ : int
+    n_features_in_ : int
+    feature_names_in_ : numpy.ndarray
+        Only if the data names its features.
+
+    Examples
+    --------
+    >>> import daskseed
+    >>> model = daskseed.KMeans(2, init=[[0], [9]]).fit([[0], [1], [10], [11]])
+    >>> model.labels_.tolist(), model.inertia_
+    ([0, 0, 1, 1], 1.0)
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "seed",
+        metric: str = "euclidean",
+        center: str | None = None,
+        n_init: int = 1,
+        max_iter: int = 300,
+        tol: float = 5e-4,
+        random_state: RandomState = None,
+        callback: Callback | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        sample_size: int | None = None,
+        cluster_sample_size: int | None = None,
+        memory_budget: int | str | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.metric = metric
+        self.center = center
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.callback = callback
+        self.checkpoint = checkpoint
+        self.sample_size = sample_size
+        self.cluster_sample_size = cluster_sample_size
+        self.memory_budget = memory_budget
+        self.progress = progress
+
+    def fit(self, X: Any, y: object = None, sample_weight: Any = None) -> Self:
+        """Cluster the data.
+
+        Parameters
+        ----------
+        X : path, URL, array or Dataset
+        y : None
+            Accepted because pipelines pass it.
+        sample_weight : array-like of shape (n,), optional
+
+        Returns
+        -------
+        KMeans
+        """
+        k, n_init, rules = check_count("n_clusters", self.n_clusters), check_count("n_init", self.n_init), self._rules()
+        if self.callback is not None and not callable(self.callback):
+            raise ArgumentTypeError(
+                f"callback={self.callback!r} cannot be called; use a function (step, centers, cost)."
+            )
+        seed = saved_seed(self.checkpoint) if self.checkpoint and self.random_state is None else self.random_state
+        problem = pose(X, sample_weight, self.metric, seed, self.progress, self.memory_budget)
+        problem.check_k(k)
+        start, init_name = resolve_init(self.init, X, problem.scan, k, n_init, self.sample_size)
+        checkpoint = None
+        if self.checkpoint:
+            size = self.sample_size and int(self.sample_size)
+            options = {"n_clusters": k, "init": init_name, "n_init": n_init, "sample_size": size, **vars(rules)}
+            checkpoint = Checkpoint(self.checkpoint, problem, options | {"memory_budget": problem.scan.budget.total})
+        run = fit(problem, k, start, n_init, rules, self.callback, checkpoint)
+
+        best, scan = run.best, problem.scan
+        assert best is not None
+        self.cluster_centers_, self.inertia_, self.cluster_sizes_ = best.centers, best.cost, best.sizes
+        scan.skipped = scan.n_rows - int(best.sizes.sum())
+        self.n_iter_, self.n_skipped_, self.n_features_in_ = run.n_iter, scan.skipped, scan.source.width
+        self._metric, self._scaling = self.metric, scan.space.scaling
+        self.__dict__.pop("feature_names_in_", None)
+        if scan.source.columns is not None:
+            self.feature_names_in_ = np.array(scan.source.columns, object)
+        scan.weights = None
+        self.labels_ = labels_of(scan, self._centers(scan), best.labels)
+        self.n_reads_ = whole_reads(scan)
+        report("KMeans", problem)
+        if run.ending == "max_iter":
+            warnings.warn(
+                f"KMeans stopped at max_iter={rules.max_iter} before it converged; raise max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Each row's nearest centre.
+
+        Parameters
+        ----------
+        X : path, URL, array or Dataset
+            With the columns that `fit` saw. It is scaled as the fitted data was.
+
+        Returns
+        -------
+        array of shape (n,)
+            In the form of ``labels_``.
+        """
+        scan = self._pose(X).scan
+        return labels_of(scan, self._centers(scan))
+
+    def transform(self, X: Any) -> Any:
+        """Each row's distance to every centre.
+
+        Parameters
+        ----------
+        X : path, URL, array or Dataset
+
+        Returns
+        -------
+        array of shape (n, k)
+            NaN for skipped rows.
+        """
+        scan = self._pose(X).scan
+        return distances_of(scan, self._centers(scan))
+
+    def score(self, X: Any, y: object = None, sample_weight: Any = None) -> float:
+        """Minus the cost of the centres on some data, in one read.
+
+        Parameters
+        ----------
+        X : path, URL, array or Dataset
+        y : None
+        sample_weight : array-like of shape (n,), optional
+
+        Returns
+        -------
+        float
+        """
+        scan = self._pose(X, sample_weight).scan
+        return -float(scan.read(Costs([self._centers(scan).points]))[0])
+
+    def write_labels(self, X: Any, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Have the workers write each row's label, in one read. The output appears whole or not at all.
+
+        Parameters
+        ----------
+        X : path, URL, array or Dataset
+        path : path
+            A cube gets a label map that xarray opens. A table gets a folder of Parquet files with
+            its ids, unless the name ends in ``.zarr``. Other data gets a Zarr array, unless the
+            name ends in ``.parquet``.
+        overwrite : bool, default False
+        """
+        from daskseed.api.labels import write_labels
+
+        problem = self._pose(X)
+        write_labels(problem.scan, self._centers(problem.scan), path, overwrite)
+        report("write_labels", problem, seeded=False)
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the fitted model, without its labels, to a versioned file that holds no pickle.
+
+        Parameters
+        ----------
+        path : path
+        overwrite : bool, default False
+        """
+        check_is_fitted(self)
+        save_model(self, path, overwrite)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Open a model that `save` or ``daskseed fit`` wrote.
+
+        Parameters
+        ----------
+        path : path
+
+        Returns
+        -------
+        KMeans
+        """
+        model: Self = load_model(cls, path)
+        return model
+
+    def _rules(self) -> Rules:
+        center = (
+            check_metric(self.metric).center if self.center is None else check_choice("center", self.center, CENTERS)
+        )
+        size = self.cluster_sample_size
+        if size is not None and center == "mean":
+            raise ArgumentError(
+                f"cluster_sample_size={size!r} applies to medians and modes, and a mean is exact; leave it out."
+            )
+        size = 10_000 if size is None else check_count("cluster_sample_size", size, least=2)
+        return Rules(center, check_count("max_iter", self.max_iter), check_number("tol", self.tol, least=0), size)
+
+    def _pose(self, X: Any, sample_weight: Any = None) -> Problem:
+        check_is_fitted(self)
+        data, names = read(X), tuple(getattr(self, "feature_names_in_", ()))
+        if names and data.columns and data.columns != names:
+            lacking, extra = (
+                [name for name in a if name not in b] for a, b in ((names, data.columns), (data.columns, names))
+            )
+            causes = [f"{verb} {listing(some)}" for verb, some in (("lacks", lacking), ("adds", extra)) if some]
+            raise MismatchError(
+                "the data's columns differ from the model's: "
+                f"it {' and '.join(causes) or 'has them in another order'}. Use columns= to name {listing(names)}."
+            )
+        if data.shape[1] != self.n_features_in_:
+            raise MismatchError(
+                f"X has {data.shape[1]} features, but KMeans is expecting {self.n_features_in_} features as input."
+            )
+        if data.standardize and self._scaling is None:
+            raise ArgumentError("the model was fitted to data that was not scaled; leave out standardize=True.")
+        return pose(data, sample_weight, self._metric, 0, self.progress, self.memory_budget, self._scaling)
+
+    def _centers(self, scan: Scan) -> Centers:
+        return Centers(center_points(scan, self.cluster_centers_))
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,66 @@
+"""`daskseed elbow`."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import click
+
+import daskseed
+from daskseed.cli import options
+from daskseed.cli.summary import summary
+from daskseed.extras import require
+
+_MOST_KS = 10_000
+
+
+def _parse_ks(context: click.Context, option: click.Parameter, text: str) -> list[int]:
+    ranges = []
+    try:
+        for part in text.split(","):
+            first, *rest = map(int, part.split(":"))
+            ranges.append(range(first, (rest[0] if rest else first) + 1, *rest[1:]))
+    except (ValueError, TypeError):
+        ranges = []
+    if not ranges or not all(0 < len(each) <= _MOST_KS for each in ranges):
+        raise click.BadParameter(f"{text!r} is not a list of k; use 2:50 (both ends included), 10:100:10 or 2,4,8.")
+    return [k for each in ranges for k in each]
+
+
+@click.command()
+@click.option(
+    "-k", "--k", "ks", required=True, callback=_parse_ks, metavar="KS", help="Such as 2:50, 10:100:10 or 2,4,8."
+)
+@click.option("--exact", is_flag=True, help="Measure the costs on all rows, in one more read.")
+@click.option("--plot", metavar="PATH", help="Save the curve as .png, .svg or .pdf.")
+@options.sample_size
+@options.overwrite
+@options.clustering
+@options.reads_data
+@options.runs_graphs
+def elbow(
+    store: str,
+    open_data: Callable[[], Any],
+    cluster: AbstractContextManager[None],
+    plot: str | None,
+    overwrite: bool,
+    **settings: Any,
+) -> None:
+    """Print the cost of clustering STORE for each k, and suggest one."""
+    from daskseed.files.atomic import check_output, staged
+
+    if plot:
+        check_output(plot, overwrite, store)
+        if Path(plot).suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise click.UsageError(f"cannot tell a format from --plot {plot}; end it in .png, .svg or .pdf.")
+        require("matplotlib", "plot").use("agg")
+    with cluster, summary() as lines:
+        curve = daskseed.elbow(open_data(), **options.given(settings))
+        click.echo(f"{'k':>6}  {'estimated cost' if curve.estimated else 'cost'}")
+        click.echo("".join(f"{k:>6}  {cost:.6g}\n" for k, cost in zip(curve.ks, curve.costs, strict=True)))
+        lines["suggested k"] = curve.best_k
+        if plot:
+            with staged(plot, overwrite) as draft:
+                daskseed.plot.elbow(curve).figure.savefig(draft, format=Path(plot).suffix[1:].lower())
+            lines["plot"] = plot

@@ -1,0 +1,80 @@
+"""`daskseed fit` and `daskseed predict`."""
+
+import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import click
+
+import daskseed
+from daskseed.cli import options
+from daskseed.cli.summary import summary
+
+
+@click.command()
+@click.option("-k", "n_clusters", type=int, required=True, help="The number of clusters.")
+@click.option("-o", "--output", metavar="MODEL", required=True, help="Where to write the model.")
+@click.option("--init", metavar="METHOD", help="A seeding method, random, or a .npy file of centres. [default: seed]")
+@click.option(
+    "--center", type=options.choice("mean", "median", "mode"), help="[default: the one that suits the metric]"
+)
+@click.option("--n-init", type=int, help="The number of runs. [default: 1]")
+@click.option("--max-iter", type=int, help="The most steps in a run. [default: 300]")
+@click.option("--tol", type=float, help="Stop when a step changes the cost by this share. [default: 0.0005]")
+@click.option("--checkpoint", metavar="PATH", help="Save the state here after each read, and resume from it.")
+@options.sample_size
+@options.overwrite
+@options.clustering
+@options.reads_data
+@options.runs_graphs
+def fit(
+    store: str,
+    open_data: Callable[[], Any],
+    cluster: AbstractContextManager[None],
+    output: str,
+    overwrite: bool,
+    sample_weight: str | None,
+    **settings: Any,
+) -> None:
+    """Cluster the rows of STORE, and save the model."""
+    from daskseed.files.atomic import check_output
+
+    if check_output(output, overwrite, store) == Path(settings["checkpoint"] or "").resolve():
+        raise click.UsageError("--checkpoint and --output name the same file; use two.")
+    if (settings["init"] or "").lower().endswith(".npy"):
+        settings["init"] = daskseed.read(settings["init"]).array.compute()
+    with cluster, summary() as lines, warnings.catch_warnings(record=True) as notes:
+        model = daskseed.KMeans(**options.given(settings)).fit(open_data(), sample_weight=sample_weight)
+        model.save(output, overwrite=overwrite)
+        sizes = f"{model.cluster_sizes_.min():,} to {model.cluster_sizes_.max():,} rows"
+        lines |= {"steps": model.n_iter_, "cost": f"{model.inertia_:.6g}", "cluster sizes": sizes, "model": output}
+    for note in notes:
+        click.echo(f"daskseed: {note.message}", err=True)
+
+
+@click.command()
+@click.option("-o", "--output", metavar="PATH", required=True, help="Where to write the labels: .zarr or .parquet.")
+@options.overwrite
+@options.reads_data
+@click.argument("model")
+@options.runs_graphs
+def predict(
+    store: str,
+    model: str,
+    open_data: Callable[[], Any],
+    cluster: AbstractContextManager[None],
+    output: str,
+    overwrite: bool,
+    progress: bool,
+) -> None:
+    """Label each row of STORE with its nearest centre in MODEL."""
+    from daskseed.files.atomic import check_output
+
+    for source in (store, model):
+        check_output(output, overwrite, source)
+    fitted = daskseed.KMeans.load(model).set_params(progress=progress)
+    with cluster, summary() as lines:
+        fitted.write_labels(open_data(), output, overwrite=overwrite)
+        lines["labels"] = output

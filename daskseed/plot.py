@@ -1,0 +1,174 @@
+"""Pictures of clusters, seeds and the elbow curve. Each function returns its matplotlib Axes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from daskseed.api.arguments import RandomState, check_count, check_seed
+from daskseed.api.curve import Elbow
+from daskseed.api.estimator import KMeans
+from daskseed.api.problems import center_points, pose
+from daskseed.extras import require
+from daskseed.kernels.distances import nearest
+from daskseed.kernels.keyed import Randomness
+from daskseed.kernels.rows import Rows, as_dense
+from daskseed.methods.by_weight import draw_by_weight
+from daskseed.methods.problem import Problem
+
+__all__ = ["clusters", "elbow", "seeds"]
+
+plt = require("matplotlib.pyplot", "plot")
+
+
+def clusters(
+    X: Any, model: Any, *, held_out: Any = None, ax: Any = None, max_points: int = 5000, random_state: RandomState = 0
+) -> Any:
+    """Draw a sample of the rows, coloured by cluster, and the centres.
+
+    Data with more than two features is projected on the sample's first two principal components.
+
+    Parameters
+    ----------
+    X : path, URL, array or Dataset
+    model : KMeans or array-like of shape (k, d)
+        A fitted model, whose metric and scaling are used; or Euclidean centres.
+    held_out : path, URL, array or Dataset, optional
+        Other rows, drawn as triangles in the colour of their nearest centre.
+    ax : matplotlib.axes.Axes, optional
+    max_points : int, default 5000
+        The most rows to draw, of ``X`` and of ``held_out`` each.
+    random_state : int, RandomState, Generator or None, default 0
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    fitted = isinstance(model, KMeans)
+    problem = model._pose(X) if fitted else pose(X)
+    scan, centers = problem.scan, center_points(problem.scan, getattr(model, "cluster_centers_", model))
+    points = _sample(problem, max_points, random_state)
+    ax, place = _frame(ax, problem, points)
+    palette = _palette(len(centers))
+    ax.scatter(
+        *place(points),
+        c=palette[nearest(points, centers, scan.space.metric.norm).labels],
+        **_dots(points),
+        label="rows",
+    )
+    if held_out is not None:
+        other = model._pose(held_out) if fitted else pose(held_out, scaling=scan.space.scaling)
+        center_points(other.scan, getattr(model, "cluster_centers_", model))  # checks the width
+        points = _sample(other, max_points, random_state)
+        colors = palette[nearest(points, centers, scan.space.metric.norm).labels]
+        ax.scatter(
+            *place(points),
+            c=colors,
+            marker="^",
+            s=2.5 * _dots(points)["s"],
+            edgecolors="black",
+            linewidths=0.5,
+            label="held out",
+        )
+    ax.scatter(*place(centers), c="black", marker="X", s=_mark_size(centers), edgecolors="white", label="centres")
+    ax.legend()
+    return ax
+
+
+def seeds(X: Any, centers: Any, *, ax: Any = None, max_points: int = 5000, random_state: RandomState = 0) -> Any:
+    """Draw starting centres over a sample of the rows, projected as in `clusters`.
+
+    Parameters
+    ----------
+    X : path, URL, array or Dataset
+    centers : array-like of shape (k, d)
+    ax : matplotlib.axes.Axes, optional
+    max_points : int, default 5000
+    random_state : int, RandomState, Generator or None, default 0
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    problem = pose(X)
+    centers, points = center_points(problem.scan, centers), _sample(problem, max_points, random_state)
+    ax, place = _frame(ax, problem, points)
+    ax.scatter(*place(points), c="0.6", **_dots(points), label="rows")
+    ax.scatter(*place(centers), c="crimson", marker="X", s=_mark_size(centers), edgecolors="white", label="seeds")
+    return ax
+
+
+def elbow(curve: Elbow, *, ax: Any = None) -> Any:
+    """Draw the cost against k, and mark the suggested k.
+
+    Parameters
+    ----------
+    curve : Elbow
+        What `daskseed.elbow` returned.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    ax = ax or plt.subplots(layout="constrained")[1]
+    ax.plot(curve.ks, curve.costs, "o-", markersize=4)
+    ax.axvline(curve.best_k, color="crimson", linestyle="--", label=f"suggested k = {curve.best_k}")
+    ax.set(
+        xlabel="k",
+        ylabel="estimated cost" if curve.estimated else "cost",
+        yscale="log" if curve.costs.all() else "linear",
+    )
+    ax.xaxis.get_major_locator().set_params(integer=True)
+    ax.legend()
+    return ax
+
+
+def _sample(problem: Problem, max_points: int, random_state: RandomState) -> Rows:
+    scan = problem.scan
+    count = min(check_count("max_points", max_points), max(scan.rows_in_budget, 1))
+    problem = Problem(scan, problem.weights, Randomness(check_seed(random_state)))
+    return scan.space.embed((scan.collect() if scan.n_rows <= count else draw_by_weight(problem, count)[0]).rows)
+
+
+def _frame(ax: Any, problem: Problem, points: Rows) -> tuple[Any, Callable[[Rows], np.ndarray]]:
+    """Labelled axes, and a function that gives the x and y of points on them."""
+    from sklearn.decomposition import PCA
+
+    ax, (count, width) = ax or plt.subplots(layout="constrained")[1], points.shape
+    space = problem.scan.space
+    note = " (direction)" if space.metric.spherical else " (standardised)" if space.scaling else ""
+    names = [f"{name}{note}" for name in problem.scan.source.columns or ("feature 0", "feature 1")[:width]]
+    pca = None
+    if width > 2 and count > 2 and (points[1:] != points[:-1]).sum():
+        pca = PCA(2, random_state=0).fit(points.astype(np.float64))
+        names = [
+            f"principal component {i + 1} ({share:.0%} of variance)"
+            for i, share in enumerate(pca.explained_variance_ratio_)
+        ]
+    # matplotlib would take a name with dollar signs for mathematics.
+    ax.set_xlabel(names[0], parse_math=False)
+    ax.set_ylabel(names[1] if width > 1 else "random jitter", parse_math=False)
+
+    def place(rows: Rows) -> np.ndarray:
+        if pca is not None:
+            return np.asarray(pca.transform(rows.astype(np.float64)).T)
+        values = as_dense(rows[:, :2]).T
+        return values if width > 1 else np.array([values[0], Randomness(0).uniforms(len(values[0]))])
+
+    return ax, place
+
+
+def _palette(k: int) -> np.ndarray:
+    if k <= 10:
+        return np.asarray(plt.get_cmap("tab10")(np.arange(k)))
+    # Steps of the golden ratio give clusters with close numbers distant hues.
+    return np.asarray(plt.get_cmap("turbo")(0.05 + 0.9 * (np.arange(k) * 0.618034 % 1)))
+
+
+def _dots(points: Rows) -> dict[str, Any]:
+    return {"s": float(np.clip(12_000 / points.shape[0], 5, 22)), "alpha": 0.7, "linewidths": 0}
+
+
+def _mark_size(centers: np.ndarray) -> float:
+    return float(np.clip(3000 / len(centers), 20, 160))

@@ -1,0 +1,141 @@
+"""`KMeans`: one Lloyd step, a whole fit, and memory."""
+
+import time
+import tracemalloc
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import dask.array as da
+import dask_ml.cluster
+import faiss
+import numpy as np
+import sklearn.cluster
+from dask.system import CPU_COUNT
+from harness import compare, cost, heading, line, race, seconds, timed, verdict
+from inputs import grouped_rows, grouped_store
+from quality import converged, data_sets
+from threadpoolctl import threadpool_limits
+
+import daskseed
+
+STEPS = 4
+
+
+def faiss_fit(X, start, steps):
+    faiss.Kmeans(X.shape[1], len(start), niter=steps, max_points_per_centroid=len(X), min_points_per_centroid=1).train(
+        X, init_centroids=start
+    )
+
+
+def super_kmeans_fit(X, start, steps):
+    faiss.SuperKmeans(
+        X.shape[1], len(start), niter=steps, max_points_per_centroid=len(X), min_points_per_centroid=1
+    ).train(X)
+
+
+FITS = {
+    "daskseed": lambda X, start, steps: daskseed.KMeans(len(start), init=start, max_iter=steps, tol=0).fit(X),
+    "scikit-learn": lambda X, start, steps: sklearn.cluster.KMeans(len(start), init=start, max_iter=steps, tol=0).fit(
+        X
+    ),
+    "faiss": faiss_fit,
+    "faiss's SuperKMeans, from its own start": super_kmeans_fit,
+    "dask-ml": lambda X, start, steps: dask_ml.cluster.KMeans(len(start), init=start, max_iter=steps, tol=0).fit(
+        da.from_array(X, (62_500, -1), name=False)
+    ),
+}
+
+
+def products_only(X, centers):
+    """The matrix products of a step, in 512-row tiles on every core, and nothing else."""
+    columns = np.ascontiguousarray(centers.T)
+
+    def multiply(rows):
+        out = np.empty((512, len(centers)), X.dtype)
+        for start in range(0, len(rows) - 511, 512):
+            np.matmul(rows[start : start + 512], columns, out=out)
+
+    with threadpool_limits(1), ThreadPoolExecutor(CPU_COUNT) as pool:
+        list(pool.map(multiply, np.array_split(X, CPU_COUNT)))
+
+
+def step_times(repeats, X, k, names, *others):
+    """A step's time is the difference between a longer and a shorter fit, so that no set-up counts."""
+    with warnings.catch_warnings(action="ignore"):
+        assert FITS["daskseed"](X, X[:k], 1 + STEPS).n_reads_ == 2 + STEPS
+        fits = [partial(FITS[name], X, X[:k].copy(), steps) for name in names for steps in (1, 1 + STEPS)]
+        times = race(repeats, *fits, *others)
+    return [(times[i + 1] - times[i]) / STEPS for i in range(0, len(fits), 2)] + times[len(fits) :]
+
+
+def lloyd_step(settings):
+    heading("One Lloyd step in memory, float32")
+    X = grouped_rows(1_000_000)
+    names = ("daskseed", "scikit-learn", "faiss", "dask-ml")
+    ours, *peers, products = step_times(settings.repeats, X, 256, names, partial(products_only, X, X[:256]))
+    for name, peer, faster in zip(names[1:], peers, (1.8, 1.8, 4), strict=True):
+        compare(f"1M × 64, k=256; {name}", ours, peer, faster=faster)
+    compare("1M × 64, k=256; its matrix products alone", ours, products, at_most=1.35)
+    for n, d, k in (
+        (1_000_000, 2, 256),
+        (1_000_000, 8, 256),
+        (200_000, 768, 256),
+        (1_000_000, 64, 8),
+        (200_000, 64, 4096),
+    ):
+        names = ("daskseed", "scikit-learn", "faiss") + (
+            ("faiss's SuperKMeans, from its own start",) if d == 768 else ()
+        )
+        ours, *peers = step_times(3, grouped_rows(n, width=d), k, names)
+        for name, peer in zip(names[1:], peers, strict=True):
+            compare(f"{n:,} × {d}, k={k}; {name}", ours, peer, faster=1 if name == "scikit-learn" else None)
+
+
+def default_fit(settings):
+    seeds = range(10)
+    heading(f"A default `fit` against scikit-learn's default: mean cost of {len(seeds)} seeds (worst)")
+    for name, given, X, k in data_sets(settings):
+        models = [daskseed.KMeans(k, random_state=seed).fit(given) for seed in seeds]
+        ours, peer, reads = (
+            [cost(X, m.cluster_centers_) for m in models],
+            converged(X, k, seeds),
+            max(m.n_reads_ for m in models),
+        )
+        ratio = np.mean(ours) / peer
+        target = verdict("≤ 1.005, ≤ 10 reads", ratio <= 1.005 and reads <= 10)
+        line(
+            f"{name}, k={k}",
+            f"{np.mean(ours):.4g}, ≤ {reads} reads",
+            f"{peer:.4g}",
+            f"{ratio:.3f} ({max(ours) / peer:.3f})",
+            target,
+        )
+    X, runs = grouped_rows(1_000_000), []
+    for seed in range(3):
+        for kind in (daskseed.KMeans, sklearn.cluster.KMeans):
+            took, model = timed(partial(kind(256, random_state=seed).fit, X))
+            runs.append((took, cost(X, model.cluster_centers_)))
+            time.sleep(0.2)
+    ours, peer = np.median(runs[::2], axis=0), np.median(runs[1::2], axis=0)
+    compare("1M × 64, k=256: time", ours[0], peer[0], faster=10)
+    line("1M × 64, k=256: cost", f"{ours[1]:.4g}", f"{peer[1]:.4g}", f"{ours[1] / peer[1]:.3f}")
+
+
+def step_memory(settings):
+    heading("Memory of a Lloyd step at k = 10,000, on Zarr in 16 MB chunks")
+    path = grouped_store(settings.scratch / "memory.zarr", 500_000, width=128)
+    peaks = []
+    for k in (2, 2, 10_000):  # the first call loads the kernels
+        model = daskseed.KMeans(k, init=grouped_rows(k, width=128), max_iter=1)
+        tracemalloc.start()
+        with warnings.catch_warnings(action="ignore"):
+            took, _ = timed(partial(model.fit, path))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    extra = (peaks[2] - peaks[1]) / CPU_COUNT
+    what = f"500,000 × 128: peak allocation beyond that at k=2, a thread ({seconds(took / 2)} a read)"
+    line(what, f"{extra / 1e6:.0f} MB", target=verdict("≤ 100 MB", extra <= 1e8))
+
+
+BENCHMARKS = (lloyd_step, default_fit, step_memory)

@@ -8,10 +8,10 @@ import numpy as np
 
 from daskseed.api.arguments import check_centers, check_choice
 from daskseed.engine.scan import Scan
-from daskseed.errors import ArgumentError
+from daskseed.errors import ArgumentError, MismatchError
 from daskseed.kernels.metrics import Scaling, Space
 from daskseed.sources.opening import open_source
-from daskseed.sources.source import Options, Source
+from daskseed.sources.source import Options, Source, listing, same_name
 from daskseed.summaries.moments import ColumnMoments
 
 if TYPE_CHECKING:
@@ -93,6 +93,20 @@ class Dataset:
             space = replace(space, scaling=Scaling(np.zeros(self.shape[1]), space.scaling.scale))
         scan.space = space
         return scan
+
+
+def check_columns(data: Dataset, names: Sequence[str], width: int) -> None:
+    """Refuse data whose features are not those of a model."""
+    if names and data.columns and not (len(names) == len(data.columns) and all(map(same_name, names, data.columns))):
+        pairs = {"lacks": (names, set(data.columns)), "adds": (data.columns, set(names))}
+        differences = {verb: [name for name in some if name not in others] for verb, (some, others) in pairs.items()}
+        cause = " and ".join(f"{verb} {listing(some)}" for verb, some in differences.items() if some)
+        raise MismatchError(
+            f"the data's columns differ from the model's: it {cause or 'has them in another order'}; "
+            f"use columns= to name {listing(names)}."
+        )
+    if data.shape[1] != width:
+        raise MismatchError(f"X has {data.shape[1]} features, but KMeans is expecting {width} features as input.")
 
 
 def read(

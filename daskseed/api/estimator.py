@@ -10,19 +10,18 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from daskseed.api.arguments import RandomState, check_choice, check_count, check_metric, check_number
-from daskseed.api.dataset import read
+from daskseed.api.dataset import check_columns, read
 from daskseed.api.inits import resolve_init
 from daskseed.api.model_file import load_model, save_model
 from daskseed.api.problems import center_points, pose, report, whole_reads
 from daskseed.api.results import Centers, distances_of, labels_of
 from daskseed.engine.scan import Scan
-from daskseed.errors import ArgumentError, ArgumentTypeError, MismatchError
+from daskseed.errors import ArgumentError, ArgumentTypeError
 from daskseed.local.centers import CENTERS
 from daskseed.methods.checkpoint import Checkpoint, saved_seed
 from daskseed.methods.fit import Callback, fit
 from daskseed.methods.lloyd import Rules
 from daskseed.methods.problem import Problem
-from daskseed.sources.source import listing
 from daskseed.summaries.cost import Costs
 
 
@@ -278,20 +277,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def _pose(self, X: Any, sample_weight: Any = None) -> Problem:
         check_is_fitted(self)
-        data, names = read(X), tuple(getattr(self, "feature_names_in_", ()))
-        if names and data.columns and data.columns != names:
-            lacking, extra = (
-                [name for name in a if name not in b] for a, b in ((names, data.columns), (data.columns, names))
-            )
-            causes = [f"{verb} {listing(some)}" for verb, some in (("lacks", lacking), ("adds", extra)) if some]
-            raise MismatchError(
-                "the data's columns differ from the model's: "
-                f"it {' and '.join(causes) or 'has them in another order'}. Use columns= to name {listing(names)}."
-            )
-        if data.shape[1] != self.n_features_in_:
-            raise MismatchError(
-                f"X has {data.shape[1]} features, but KMeans is expecting {self.n_features_in_} features as input."
-            )
+        data = read(X)
+        check_columns(data, tuple(getattr(self, "feature_names_in_", ())), self.n_features_in_)
         if data.standardize and self._scaling is None:
             raise ArgumentError("the model was fitted to data that was not scaled; leave out standardize=True.")
         return pose(data, sample_weight, self._metric, 0, self.progress, self.memory_budget, self._scaling)

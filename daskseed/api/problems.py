@@ -33,7 +33,8 @@ def pose(
     dataset = read(X)
     plan = dataset.source.plan
     weights = Weights(
-        None if sample_weight is None else open_values(sample_weight, plan.shape, "sample_weight"), plan.n_rows
+        None if sample_weight is None else open_values(sample_weight, plan.shape, dataset.source.dims, "sample_weight"),
+        plan.n_rows,
     )
     scan = dataset.scan(space, progress)
     scan.weights, scan.budget = weights.on_plan(plan), budget

@@ -8,6 +8,7 @@ from typing import NoReturn
 import click
 
 from daskseed import __version__
+from daskseed.cli.data import convert, info
 from daskseed.cli.demo import demo
 from daskseed.cli.elbow import elbow
 from daskseed.cli.model import fit, predict
@@ -21,7 +22,9 @@ _KEYWORD = re.compile(
 _NAMES = re.compile(r"\b(memory_budget|sample_size|sample_weight|storage_options)\b")
 
 
-@click.group(commands=[seed, fit, predict, elbow, demo], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[seed, fit, predict, elbow, info, convert, demo], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__)
 def commands() -> None:
     """k-means starting centres for data too big for memory, in one read."""

@@ -2,16 +2,19 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 import fsspec
 
 from daskseed.errors import ArgumentError, DaskseedError, NotFoundError, StoreError
 from daskseed.extras import missing_extra
+
+T = TypeVar("T")
 
 _USER = re.compile(r"(?<=://)[^/@\s]+@")
 _QUERY = re.compile(r"(://[^\s?]*)\?([^\s'\"]*)")
@@ -79,18 +82,21 @@ class Location:
             except FileNotFoundError:
                 raise NotFoundError(f"{self.name} does not exist; check the path.") from None
 
-    def files(self, *suffixes: str) -> list[str]:
-        """This file, or the data files below this folder, with numbers in their names in numeric order."""
-        if self.info()["type"] != "directory":
-            return [self.path]
+    def files(self) -> list[str]:
+        """The files below this folder, hidden ones apart, with numbers in their names in numeric order."""
         found = []
         for path in self.fs.find(self.path):
             hidden = any(part.startswith((".", "_")) for part in self.relative(path).split("/"))
-            if path.lower().endswith(suffixes) and not hidden:
+            if not hidden:
                 found.append(path)
         return sorted(
             found, key=lambda path: [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", path)]
         )
+
+    def each(self, function: Callable[["Location", str], T], paths: Sequence[str]) -> list[T]:
+        """Call a function on each file, with the requests overlapping."""
+        with ThreadPoolExecutor(16 if self.remote else 1) as pool:
+            return list(pool.map(partial(function, self), paths))
 
     def relative(self, path: str) -> str:
         return path.removeprefix(self.path).lstrip("/")

@@ -9,11 +9,23 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from daskseed.errors import ArgumentError
+from daskseed.errors import ArgumentError, ArgumentTypeError, DataError
 from daskseed.sources.arrays import held_source, value_layout
 from daskseed.sources.location import Location
 from daskseed.sources.memory import as_array, open_memory
 from daskseed.sources.source import Options, Source, check_numbers
+
+_SIGNATURES: dict[str, Any] = {
+    "Parquet": b"PAR1",
+    "npy": b"\x93NUMPY",
+    "HDF5": b"\x89HDF",
+    "NetCDF": (b"CDF\x01", b"CDF\x02"),
+}
+_FOLDER_SUFFIXES = {
+    "Parquet": (".parquet", ".parq", ".pq"),
+    "npy": (".npy",),
+    "CSV": (".csv", ".tsv", ".csv.gz", ".tsv.gz"),
+}
 
 
 def is_a(value: object, module: str, *names: str) -> bool:
@@ -45,17 +57,76 @@ def open_source(data: Any, options: Options, storage_options: Mapping[str, Any] 
         from daskseed.sources.dask_array import open_dask_array
 
         return open_dask_array(data, options)
+    if is_a(data, "pandas", "DataFrame") or is_a(data, "dask.dataframe", "DataFrame"):
+        from daskseed.sources.frames import open_dask_frame, open_pandas
+
+        return (open_pandas if is_a(data, "pandas", "DataFrame") else open_dask_frame)(data, options)
+    if is_a(data, "xarray", "DataArray", "Dataset"):
+        from daskseed.sources.cubes import open_cube
+
+        return open_cube(data, options)
+    if is_a(data, "h5py", "Dataset", "File"):
+        from daskseed.sources.hdf5 import open_h5py
+
+        return open_h5py(data, options)
+    if is_a(data, "anndata", "AnnData"):
+        raise ArgumentTypeError(
+            "an AnnData object holds several matrices; pass one, such as adata.X, or its store's path."
+        )
     return open_memory(data, options)
 
 
 def _open_path(location: Location, options: Options) -> Source:
-    from daskseed.sources.zarr_store import open_node, open_zarr
+    if any(location.fs.isfile(f"{location.path}/{mark}") for mark in ("zarr.json", ".zarray", ".zgroup")):
+        from daskseed.sources.zarr_store import open_node, open_zarr
 
-    location.info()
-    return open_zarr(open_node(location), location, options)
+        return open_zarr(open_node(location), location, options)
+    kind, paths = _find_files(location)
+    if kind == "Parquet":
+        from daskseed.sources.parquet import open_parquet
+
+        return open_parquet(location, paths, options)
+    if kind == "CSV":
+        from daskseed.sources.csv import open_csv
+
+        return open_csv(location, paths, options)
+    if kind in ("npy", "npz"):
+        from daskseed.sources.npy import open_npy, open_npz
+
+        return open_npy(location, paths, options) if kind == "npy" else open_npz(location, options)
+    from daskseed.sources.hdf5 import open_classic_netcdf, open_hdf5
+
+    return (open_hdf5 if kind == "HDF5" else open_classic_netcdf)(location, options)
 
 
-def open_values(values: Any, shape: tuple[int, ...], what: str) -> Source:
+def _find_files(location: Location) -> tuple[str, list[str]]:
+    """The format at a path, and its files."""
+    if location.info()["type"] == "directory":
+        files = location.files()
+        found = {
+            kind: [path for path in files if path.lower().endswith(ends)] for kind, ends in _FOLDER_SUFFIXES.items()
+        }
+        kinds = [kind for kind, paths in found.items() if paths]
+        if len(kinds) > 1:
+            raise DataError(
+                f"{location.name} holds both {' and '.join(kinds)} files; pass one file, or a folder of one format."
+            )
+        if kinds:
+            return kinds[0], found[kinds[0]]
+    else:
+        start, name = location.fs.cat_file(location.path, start=0, end=8), location.name.lower()
+        if not start:
+            raise DataError(f"{location.name} is empty; check the path.")
+        for kind, signature in _SIGNATURES.items():
+            if start.startswith(signature):
+                return kind, [location.path]
+        for kind, ends in (("npz", (".npz",)), ("CSV", (*_FOLDER_SUFFIXES["CSV"], ".txt"))):
+            if name.endswith(ends):
+                return kind, [location.path]
+    raise DataError(f"{location.name} is not Zarr, NetCDF, HDF5, Parquet, CSV or .npy data; check the path.")
+
+
+def open_values(values: Any, shape: tuple[int, ...], dims: tuple[str, ...], what: str) -> Source:
     """One number for each row, given in a line or in the shape of the row axes, as a source of one column."""
     n_rows = math.prod(shape)
     if isinstance(values, str | os.PathLike):
@@ -63,9 +134,10 @@ def open_values(values: Any, shape: tuple[int, ...], what: str) -> Source:
 
         location = Location(values)
         location.info()
-        values = open_node(location)
+        with location.reading():
+            values = np.load(location.path, mmap_mode="r") if location.path.endswith(".npy") else open_node(location)
     if is_a(values, "xarray", "DataArray"):
-        values = values.data
+        values = (values.transpose(*dims) if set(values.dims) == set(dims) else values).data
     if is_a(values, "dask.dataframe", "Series"):
         values = values.to_dask_array()
     lazy = is_a(values, "dask.array", "Array")

@@ -109,6 +109,11 @@ def check_not_empty(n_rows: int, width: int) -> None:
         raise DataError(f"the data is empty: 0 {lack} (shape=({n_rows}, {width})) while a minimum of 1 is required.")
 
 
+def same_name(a: str, b: str) -> bool:
+    """Whether two column names differ in no more than letter case and outer spaces."""
+    return a.strip().casefold() == b.strip().casefold()
+
+
 def listing(names: Sequence[object], most: int = 12) -> str:
     """Names for an error message."""
     shown = ", ".join(repr(name) for name in names[:most])

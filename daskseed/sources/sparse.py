@@ -10,18 +10,21 @@ from daskseed.sources import plan
 from daskseed.sources.arrays import plain_layout
 from daskseed.sources.source import Loaded, Options, Source, bytes_per_row, check_not_empty
 
+POINTERS_AT_ONCE = 2**20
 
-def plan_by_nonzeros(pointers: Iterable[np.ndarray], dtype: np.dtype) -> tuple[plan.Plan, np.ndarray]:
+
+def plan_by_nonzeros(pointers: Iterable[np.ndarray], dtype: np.dtype, least: int = 0) -> tuple[plan.Plan, np.ndarray]:
     """Blocks of about equal size however unevenly the rows are filled, and the non-zeros before each edge.
 
-    `pointers` is the index pointer array, in consecutive parts.
+    `pointers` is the index pointer array, in consecutive parts. A block has room for `least` non-zeros.
     """
+    per_row = bytes_per_row(dtype, 0, nonzeros=0)
+    per_value = bytes_per_row(dtype, 0, nonzeros=1) - per_row
+    room = max(plan.BLOCK_BYTES, least * per_value)
     edges, counts, row, level = [0], [0], 0, 0
     for part in pointers:
-        sizes = part.astype(np.int64) * (bytes_per_row(dtype, 0, 1) - 8) + np.arange(row, row + len(part)) * (
-            plan.ROW_OVERHEAD + 8
-        )
-        levels = sizes // plan.BLOCK_BYTES
+        sizes = part.astype(np.int64) * per_value + np.arange(row, row + len(part)) * (plan.ROW_OVERHEAD + per_row)
+        levels = sizes // room
         for cut in np.flatnonzero(np.diff(levels, prepend=level)).tolist():
             edges.append(row + cut)
             counts.append(int(part[cut]))
@@ -46,7 +49,8 @@ def open_sparse(matrix: Any, options: Options) -> Source:
     check_not_empty(*matrix.shape)
     matrix, (n_rows, width) = scipy.sparse.csr_array(matrix), matrix.shape
     blocks, counts = plan_by_nonzeros(
-        (matrix.indptr[start : start + 2**20] for start in range(0, n_rows + 1, 2**20)), matrix.dtype
+        (matrix.indptr[start : start + POINTERS_AT_ONCE] for start in range(0, n_rows + 1, POINTERS_AT_ONCE)),
+        matrix.dtype,
     )
 
     def piece(block: int) -> tuple[Any, ...]:

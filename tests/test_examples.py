@@ -14,6 +14,9 @@ CASES = {
     "iris_seeds.py": ([], r"cached AFK-MC²: \d\.\d steps"),
     "train_and_test.py": ([], "cluster"),
     "elbow_curve.py": ([], "suggested k: 12"),
+    "raster.py": (["--side", "200"], r"pixels without data: 400\nagreement with the true cover: 1\.00"),
+    "embeddings.py": (SMALL, r"agreement with the true topics: (1\.00|0\.9\d)"),
+    "single_cell.py": (["--cells", "3000"], r"agreement with the true types: 1\.00"),
     "with_dask_ml.py": (SMALL, r"cost per row: \d\d\.\d"),
 }
 

@@ -1,121 +1,57 @@
 """CSV and TSV, which DuckDB splits into cells.
 
 Text has no random access, and its length is unknown until it has been read. So the counting read
-keeps the numbers in a temporary file, and no later read parses text again. The file has no name,
-so it cannot outlive the process.
+spools the numbers, and no later read parses text again.
 """
 
 import glob
-import tempfile
-import threading
-import weakref
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from daskseed.errors import DataError, StoreError
+from daskseed.errors import DataError
 from daskseed.extras import require
-from daskseed.kernels.rows import stack
 from daskseed.sources.arrow import pa
 from daskseed.sources.columns import HEAD_ROWS, Features, choose_features
-from daskseed.sources.csv_cells import MISSING, Heading, find_heading
+from daskseed.sources.csv_cells import MISSING, Heading, find_heading, share_of_values
 from daskseed.sources.location import Location
 from daskseed.sources.plan import block_rows, plan_blocks
-from daskseed.sources.source import Loaded, Options, Source, check_not_empty, same_name
+from daskseed.sources.source import Options, Source, check_not_empty, same_name
+from daskseed.sources.spool import LoadSpooled, Spool
 
 duckdb = require("duckdb", "tables")
 
-
-class _Spool:
-    """An anonymous temporary file."""
-
-    def __init__(self) -> None:
-        self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-
-    def append(self, data: Any) -> "_Spooled":
-        try:
-            start = self._file.tell()
-            size = self._file.write(data)
-            self._file.flush()
-        except OSError as error:
-            raise StoreError(
-                f"cannot keep the table's numbers in {tempfile.gettempdir()} ({error}); point TMPDIR at a larger disk."
-            ) from error
-        return _Spooled(self, start, size)
-
-    def read(self, start: int, size: int) -> np.ndarray:
-        data = np.empty(size, np.uint8)
-        with self._lock:
-            self._file.seek(start)
-            self._file.readinto(data.data)
-        return data
-
-
-@dataclass(frozen=True, eq=False)
-class _Spooled:
-    """Some bytes of the spool. It pickles as the bytes themselves, so workers need not see the file."""
-
-    spool: _Spool
-    start: int
-    size: int
-
-    def __array__(self, *_: Any, **__: Any) -> np.ndarray:
-        return self.spool.read(self.start, self.size)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return np.asarray, (np.asarray(self),)
-
-
-@dataclass(frozen=True)
-class _LoadSpooled:
-    width: int
-    with_ids: bool = False
-
-    def __call__(self, piece: Sequence[tuple[Any, Any]], offsets: np.ndarray | None) -> Loaded:
-        values = stack([np.asarray(numbers).view(np.float64).reshape(-1, self.width) for numbers, _ in piece])
-        if not self.with_ids or piece[0][1] is None:
-            return Loaded(values).take(offsets)
-        schema = pa.schema({"id": pa.string()})
-        return Loaded(
-            values,
-            ids=pa.chunked_array(
-                [pa.ipc.read_record_batch(pa.py_buffer(np.asarray(ids)), schema)[0] for _, ids in piece]
-            ),
-        )
+# Short lines are padded, so that a title or a line of spaces is a row like any other.
+_DIALECT = {"header": False, "all_varchar": True, "comment": "", "quotechar": '"', "null_padding": True}
 
 
 class _File:
     """One file's cells, as text, in columns that DuckDB names. No name from the file enters a query."""
 
     def __init__(self, connection: Any, location: Location, path: str) -> None:
-        self.name = location.describe(path)
-        url = location.fs.unstrip_protocol(path) if location.remote else path
-        self._cells = connection.read_csv(
-            glob.escape(url), header=False, all_varchar=True, comment="", hive_partitioning=False
-        )
-        self._names = self._cells.columns
-        # Spreadsheets save a blank row as separators alone.
-        self._cells = self._cells.filter(" OR ".join(f"trim({name}) <> ''" for name in self._names))
-        skipped = connection.execute(
-            "SELECT SkipRows FROM sniff_csv(?, header=false, all_varchar=true, comment='')", [glob.escape(url)]
-        )
-        self._skipped = skipped.fetchall()[0][0]
+        self.name, self._connection = location.describe(path), connection
+        self._url = glob.escape(location.fs.unstrip_protocol(path) if location.remote else path)
+        self._cells, self.first_rows = self._split()
+        # DuckDB takes the separator that gives the most cells, and decimal commas can outnumber the real one.
+        for separator in ";\t|":
+            if self.first_rows and any(separator in (cell or "") for cell in self.first_rows[-1]):
+                cells, rows = self._split(sep=separator)
+                if share_of_values(rows) > share_of_values(self.first_rows):
+                    self._cells, self.first_rows = cells, rows
 
-    def heading(self, options: Options) -> Heading:
-        heading = find_heading(self._cells.limit(10 * HEAD_ROWS).fetchall(), options, self.name)
-        if self._skipped and not heading.rows:
-            with_header = "give every line the same number, or put a header above the data"
-            raise DataError(
-                f"line {self._skipped + 1} of {self.name} has another number of cells than those above; {with_header}."
-            )
-        return heading
+    def _split(self, **given: str) -> tuple[Any, list[Any]]:
+        cells = self._connection.read_csv(self._url, **_DIALECT, **given, parallel=False, hive_partitioning=False)
+        # Spreadsheets save a blank row as separators alone.
+        cells = cells.filter(" OR ".join(f"trim({name}) <> ''" for name in cells.columns))
+        return cells, cells.limit(10 * HEAD_ROWS).fetchall()
 
     def batches(self, heading: Heading, features: Features) -> Iterator[tuple[np.ndarray, Any]]:
         """The features' numbers, and the ids, a part at a time."""
-        cells = [self._names[heading.place(name)] for name in features.names]
+        cells = [self._cells.columns[heading.place(name)] for name in features.names]
         texts = [heading.as_number(name, cell) for name, cell in zip(features.names, cells, strict=True)]
         missing = ", ".join(f"'{word}'" for word in MISSING)
         # A cell that is no number becomes NaN if it says "missing", and else NULL, to be reported.
@@ -124,51 +60,76 @@ class _File:
             f"CASE WHEN lower(trim(coalesce({cell}, ''))) IN ({missing}) THEN 'nan'::DOUBLE END)"
             for text, cell in zip(texts, cells, strict=True)
         ]
-        ids = [] if features.id_name is None else [self._names[heading.place(features.id_name)]]
+        ids = [] if features.id_name is None else [self._cells.columns[heading.place(features.id_name)]]
         query = self._cells.project(", ".join(f"{value} AS v{i}" for i, value in enumerate(numbers + ids)))
-        row = -heading.rows
-        for batch in query.to_arrow_reader(max(1, block_rows(8 * features.width) // 4)):
+        row, reader = -heading.rows, query.to_arrow_reader(max(1, block_rows(8 * features.width) // 4))
+        for batch in reader:
             first, row = max(row, 0), row + len(batch)
             if row <= first:
                 continue
             batch = batch.slice(len(batch) - (row - first))
             for name, cell, values in zip(features.names, cells, batch.columns, strict=False):
                 if values.null_count:
+                    reader.close()
                     bad = first + int(np.argmax(values.is_null().to_numpy(zero_copy_only=False)))
                     ((text,),) = self._cells.project(cell).limit(1, bad + heading.rows).fetchall()
                     raise DataError(
                         f"row {bad}, column {name!r} of {self.name} holds {text!r}, which is not a number; correct it."
                     )
-            yield (
-                np.column_stack([values.to_numpy() for values in batch.columns[: len(cells)]]),
-                batch.columns[-1] if ids else None,
-            )
+            yield np.array(batch.columns[: len(cells)]), batch.columns[-1] if ids else None
+
+
+@contextmanager
+def _parsing(name: str) -> Iterator[None]:
+    """DuckDB's messages run to a page, and recommend options of its own."""
+    try:
+        yield
+    except (duckdb.InvalidInputException, duckdb.ConversionException, OSError) as error:
+        text = str(error)
+        if "when sniffing" in text:
+            cause = "it has mixed line ends, or a quote that is not closed"
+        elif place := re.search(r"CSV Error on Line: (\d+)", text):
+            cause = f"line {place[1]}: {text.partition('Possible')[0].strip().splitlines()[-1].rstrip('.')}"
+        else:
+            raise
+        raise DataError(
+            f"cannot split {name} into cells ({cause}); correct it, or save it again as UTF-8 CSV."
+        ) from None
+
+
+def _check_for_totals(last: np.ndarray, sums: np.ndarray, count: int, name: str) -> None:
+    """A spreadsheet's row of totals would be a far outlier, and take a centre."""
+    if count > 5 and last.any() and np.allclose(sums - last, last, rtol=1e-4, atol=0):
+        raise DataError(f"the last row of {name} holds the totals of the rows above it; remove it.")
 
 
 def open_csv(location: Location, paths: Sequence[str], options: Options) -> Source:
-    spool, parts, lengths = _Spool(), [], []
+    spool, parts, lengths = Spool(), [], []
     features: Features | None = None
     settings = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
     with duckdb.connect(config=settings) as connection:
         if location.remote:
             connection.register_filesystem(location.fs)
         for path in paths:
-            with location.reading(path):
+            with location.reading(path), _parsing(location.describe(path)), np.errstate(all="ignore"):
                 file = _File(connection, location, path)
-                heading = file.heading(options)
+                heading = find_heading(file.first_rows, options, file.name)
                 own = choose_features(heading.columns, options, heading.head)
                 own = replace(own, columns=tuple(replace(column, dtype=np.dtype(np.float64)) for column in own.columns))
                 features = features or own
                 if len(own.names) != len(features.names) or not all(map(same_name, own.names, features.names)):
                     raise DataError(f"{file.name} has other columns than the first file; make the files agree.")
-                for numbers, ids in file.batches(heading, own):
+                sums, count = np.zeros(own.width), 0
+                for columns, ids in file.batches(heading, own):
                     spooled_ids = None if ids is None else spool.append(pa.record_batch({"id": ids}).serialize())
-                    parts.append((spool.append(numbers.data), spooled_ids))
-                    lengths.append(len(numbers))
+                    parts.append((spool.append(np.ascontiguousarray(columns.T).data), spooled_ids))
+                    lengths.append(columns.shape[1])
+                    sums, count = sums + np.nansum(columns, axis=1), count + lengths[-1]
+                _check_for_totals(columns[:, -1], sums, count, file.name)
     assert features is not None
     check_not_empty(sum(lengths), features.width)
     plan = plan_blocks([sum(lengths)], [lengths], 8 * features.width)
-    firsts, load = np.searchsorted(np.cumsum([0, *lengths]), plan.edges[0]), _LoadSpooled(features.width)
+    firsts, load = np.searchsorted(np.cumsum([0, *lengths]), plan.edges[0]), LoadSpooled(features.width)
     source = Source(
         "CSV",
         plan,

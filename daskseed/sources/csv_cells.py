@@ -12,7 +12,7 @@ import numpy as np
 
 from daskseed.errors import DataError
 from daskseed.sources.columns import HEAD_ROWS, Column
-from daskseed.sources.source import Options, check_not_empty, same_name
+from daskseed.sources.source import Options, check_not_empty, listing, same_name
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "null", "none", "nan")
 
@@ -24,6 +24,12 @@ _TRUTH = ("true", "false")
 
 def _is_value(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell)) or cell.lower() in _TRUTH
+
+
+def share_of_values(rows: Sequence[Sequence[str | None]]) -> float:
+    """The share of numbers among the cells of the later rows."""
+    cells = [cell.strip() for row in rows[len(rows) // 2 :] for cell in row if cell]
+    return sum(map(_is_value, cells)) / max(len(cells), 1)
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,9 @@ def _header_row(rows: Sequence[Sequence[str]], options: Options, name: str) -> i
     numeric = [j for j, cells in enumerate(body) if 2 * sum(map(_is_value, cells)) > len(cells)]
     # pandas leaves the first name blank, for its index.
     needed = [j for j, cells in enumerate(body) if cells and j] or [0]
-    at = next((i for i, row in enumerate(rows) if all(row[j] for j in needed)), 0)
+    at, *later = [i for i, row in enumerate(rows) if all(row[j] for j in needed)] or [0]
+    if later and rows[at][-1] and not rows[later[0]][-1] and not any(map(_is_value, rows[later[0]])):
+        at = later[0]  # the commas of a title made it wider than the header
     if len(body) == 1:  # a title is as wide as the header, so the header is the last row of words
         at = max(next((i for i, row in enumerate(rows) if _is_value(row[0])), 1) - 1, 0)
     row, asked = rows[at], [*(options.columns or ()), *filter(None, [options.id])]
@@ -96,6 +104,12 @@ def find_heading(first_rows: Sequence[Sequence[str | None]], options: Options, n
     at = _header_row(rows, options, name)
     body = rows if at is None else rows[at + 1 :]
     check_not_empty(len(body), len(rows[0]))
+    if at is not None and not rows[at][-1] and (extra := next((row for row in body if row[-1]), None)):
+        header = listing(list(filter(None, rows[at])))
+        raise DataError(
+            f"{name} has more cells in the row {listing(extra)} than names in the header {header}; "
+            "name every column, and quote any value that holds the separator."
+        )
     columns, cells = [], {}
     for j, column in enumerate(zip(*body, strict=True)):
         title, filled = "" if at is None else rows[at][j], [cell for cell in column if cell.lower() not in MISSING]

@@ -4,12 +4,15 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import formats
 import lloyd
 import papers
 import quality
 from harness import Settings, SkippedError, describe_machine
 
-BENCHMARKS = {function.__name__: function for module in (papers, quality, lloyd) for function in module.BENCHMARKS}
+BENCHMARKS = {
+    function.__name__: function for module in (papers, quality, lloyd, formats) for function in module.BENCHMARKS
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

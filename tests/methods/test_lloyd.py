@@ -125,7 +125,7 @@ def test_narrow_types_and_few_distinct_rows(init):
 
 
 def test_copies_of_a_row_whose_mean_rounds_are_one_cluster():
-    X = np.repeat([[0.1], [0.7], [1.3]], 1000, axis=0)
+    X = np.repeat([[0.1], [0.2], [0.8]], 1000, axis=0)
     with pytest.raises(ValueError, match="only 3 distinct rows"):
         KMeans(4, init=[[0], [1], [2], [9]]).fit(X)
     assert KMeans(3).fit(X).inertia_ == 0

@@ -1,0 +1,124 @@
+"""The same 4000 × 6 numbers in every format, each written by the format's own library."""
+
+import warnings
+
+import anndata
+import dask.array as da
+import dask.dataframe as dd
+import h5py
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import scipy.sparse
+import xarray as xr
+
+from tests.stores import write_zarr
+
+NAMES = list("abcdef")
+
+
+def frame(X):
+    return pd.DataFrame(X, columns=NAMES)
+
+
+def cube(X):
+    """Rows in C order over (time, y, x), with the band axis in the middle."""
+    coordinates = {"band": NAMES, "y": np.linspace(50, 40, 25), "x": np.arange(40) * 30.0}
+    image = xr.DataArray(X.reshape(4, 25, 40, 6), coordinates, ("time", "y", "x", "band"), name="image")
+    return image.transpose("time", "band", "y", "x")
+
+
+def to_zarr(dataset, path, **options):
+    with warnings.catch_warnings(action="ignore"):  # about consolidated metadata and text types
+        dataset.to_zarr(path, **options)
+    return path
+
+
+def to_anndata(path, **parts):
+    with warnings.catch_warnings(action="ignore"):
+        data = anndata.AnnData(**parts)
+        data.write_h5ad(path) if path.suffix == ".h5ad" else data.write_zarr(path)
+    return path
+
+
+def csr(X, index_type=np.int32):
+    matrix = scipy.sparse.csr_array(X)
+    matrix.indices, matrix.indptr = matrix.indices.astype(index_type), matrix.indptr.astype(index_type)
+    return matrix
+
+
+def _written(write, path):
+    write(path)
+    return path
+
+
+def _parts(folder, X, write, suffix):
+    """Twelve uneven files, so that part.10 sorts before part.2 as text."""
+    folder.mkdir()
+    for i, part in enumerate(np.split(X, [100, 130, 900, 1000, 1001, 1500, 2000, 2700, 3000, 3300, 3900])):
+        write(part, folder / f"part.{i}{suffix}")
+    return folder
+
+
+def _lists(X, path, kind):
+    pq.write_table(pa.table({"vector": pa.array(list(X), kind)}), path, row_group_size=333)
+    return path
+
+
+def _hdf5(X, path, **options):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("group/points", data=X, **options)
+    return path
+
+
+BAND = {"feature_dim": "band"}
+TILES = {"image": {"chunks": (1, 2, 10, 16)}}
+
+# Each takes the numbers and an empty place, and gives the source and the options for `read`.
+STORED = {
+    "Zarr": lambda X, to: (write_zarr(to, X, chunks=(700, 2)), {}),
+    "Zarr, 3-D": lambda X, to: (write_zarr(to, X.T.reshape(6, 50, 80), chunks=(2, 16, 30)), {"feature_dim": 0}),
+    "cube in Zarr 3": lambda X, to: (to_zarr(cube(X), to, encoding=TILES), BAND),
+    "cube in Zarr 2": lambda X, to: (to_zarr(cube(X), to, encoding=TILES, zarr_format=2), BAND),
+    "variables in Zarr": lambda X, to: (to_zarr(cube(X).to_dataset("band"), to), {"columns": NAMES}),
+    "NetCDF 4": lambda X, to: (_written(lambda p: cube(X).to_netcdf(p, engine="h5netcdf"), to), BAND),
+    "NetCDF 3": lambda X, to: (_written(lambda p: cube(X).to_netcdf(p, engine="scipy"), to), BAND),
+    "Parquet": lambda X, to: (_written(lambda p: frame(X).to_parquet(p, row_group_size=450), to), {}),
+    "Parquet from Dask": lambda X, to: (_written(dd.from_pandas(frame(X), 12).to_parquet, to), {}),
+    "Parquet folder": lambda X, to: (_parts(to, X, lambda x, p: frame(x).to_parquet(p), ".parquet"), {}),
+    "Parquet lists": lambda X, to: (_lists(X, to, pa.list_(pa.float64())), {}),
+    "Parquet fixed lists": lambda X, to: (_lists(X, to, pa.list_(pa.float64(), 6)), {}),
+    "npy": lambda X, to: (_written(lambda p: np.save(p, X), to.with_suffix(".npy")), {}),
+    "npy folder": lambda X, to: (_parts(to, X, lambda x, p: np.save(p, x), ".npy"), {}),
+    "npz": lambda X, to: (_written(lambda p: np.savez(p, X=X, y=X[0]), to.with_suffix(".npz")), {"component": "X"}),
+    "HDF5": lambda X, to: (_hdf5(X, to), {}),
+    "HDF5, compressed": lambda X, to: (_hdf5(X, to, chunks=(300, 4), compression="gzip"), {}),
+    "AnnData": lambda X, to: (to_anndata(to, X=X), {}),
+    "AnnData CSR": lambda X, to: (to_anndata(to, X=csr(X)), {}),
+    "AnnData CSR, 64-bit": lambda X, to: (to_anndata(to, X=csr(X, np.int64)), {}),
+    "AnnData obsm": lambda X, to: (to_anndata(to, X=X[:, :2], obsm={"X_pca": X}), {"component": "obsm/X_pca"}),
+    "h5ad CSR": lambda X, to: (to_anndata(to.with_suffix(".h5ad"), X=csr(X)), {}),
+    "CSV": lambda X, to: (_written(frame(X).to_csv, to.with_suffix(".csv")), {}),
+    "TSV": lambda X, to: (_written(lambda p: frame(X).to_csv(p, sep="\t", index=False), to.with_suffix(".tsv")), {}),
+    "CSV, gzip": lambda X, to: (_written(frame(X).to_csv, to.with_suffix(".csv.gz")), {}),
+    "CSV folder": lambda X, to: (_parts(to, X, lambda x, p: frame(x).to_csv(p), ".csv"), {}),
+}
+OBJECTS = {
+    "NumPy": lambda X, to: (X, {}),
+    "Dask array": lambda X, to: (da.from_array(X, (450, 4)), {}),
+    "xarray": lambda X, to: (cube(X), BAND),
+    "xarray on Dask": lambda X, to: (cube(X).chunk(time=1, band=4, x=16), BAND),
+    "xarray variables": lambda X, to: (cube(X).to_dataset("band"), {"columns": NAMES}),
+    "xarray, not loaded": lambda X, to: (xr.open_zarr(to_zarr(cube(X), to, encoding=TILES), chunks=None), BAND),
+    "npy, Fortran": lambda X, to: (_written(lambda p: np.save(p, np.asfortranarray(X)), to.with_suffix(".npy")), {}),
+    "h5py": lambda X, to: (h5py.File(_hdf5(X, to))["group/points"], {}),
+    "CSR": lambda X, to: (csr(X), {}),
+    "CSR, 64-bit": lambda X, to: (csr(X, np.int64), {}),
+    "CSC": lambda X, to: (scipy.sparse.csc_matrix(X), {}),
+    "Dask of CSR": lambda X, to: (da.from_array(X, (450, 6)).map_blocks(scipy.sparse.csr_matrix), {}),
+    "pandas": lambda X, to: (frame(X).set_index(np.arange(4000)[::-1]), {}),
+    "pandas of vectors": lambda X, to: (pd.DataFrame({"vector": list(X)}), {}),
+    "Dask DataFrame": lambda X, to: (dd.from_pandas(frame(X), 9), {}),
+}
+FORMATS = STORED | OBJECTS

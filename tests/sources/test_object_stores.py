@@ -1,0 +1,131 @@
+"""Against moto's S3 server on loopback, behind a gate that can delay or fail requests."""
+
+import json
+import logging
+import threading
+import time
+import traceback
+import uuid
+
+import dask
+import numpy as np
+import pytest
+import s3fs
+from moto.server import DomainDispatcherApplication, create_backend_app
+from werkzeug.serving import make_server
+
+import daskseed
+from tests import oracles
+from tests.formats import STORED
+from tests.stores import write_zarr
+
+pytestmark = pytest.mark.usefixtures("small_blocks")
+
+KEY, SECRET = "dummy-key-id", "dummy-secret-value"
+
+
+class Gate:
+    def __init__(self):
+        self.app, self.lock = DomainDispatcherApplication(create_backend_app), threading.Lock()
+        self.reset()
+
+    def reset(self):
+        self.failures, self.delay, self.active, self.most_active = {}, 0, 0, 0
+
+    def __call__(self, environ, respond):
+        for ending, statuses in self.failures.items():
+            if environ["PATH_INFO"].endswith(ending) and statuses:
+                status, code = statuses.pop()
+                respond(status, [("Content-Type", "application/xml")])
+                # Real servers repeat the key's id in some errors.
+                return [f"<Error><Code>{code}</Code><Message>no for {KEY}</Message></Error>".encode()]
+        with self.lock:
+            self.active += 1
+            self.most_active = max(self.most_active, self.active)
+        time.sleep(self.delay)
+        with self.lock:
+            self.active -= 1
+        return self.app(environ, respond)
+
+
+@pytest.fixture(scope="module")
+def server():
+    gate = Gate()
+    server = make_server("127.0.0.1", 0, gate, threaded=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        yield gate, {"key": KEY, "secret": SECRET, "endpoint_url": f"http://127.0.0.1:{server.port}"}
+    server.shutdown()
+
+
+@pytest.fixture
+def gate(server):
+    yield server[0]
+    server[0].reset()
+
+
+@pytest.fixture
+def upload(server):
+    """Copies a file or folder to a new bucket, and opens it there."""
+
+    def read(path, **options):
+        fs, bucket = s3fs.S3FileSystem(**server[1]), uuid.uuid4().hex
+        fs.mkdir(bucket)
+        fs.put(str(path), f"{bucket}/{path.name}", recursive=path.is_dir())
+        return daskseed.read(f"s3://{bucket}/{path.name}", storage_options=server[1], **options)
+
+    return read
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_every_stored_format(X, tmp_path, upload, name):
+    path, options = STORED[name](X, tmp_path / "data")
+    found = daskseed.afkmc2(upload(path, **options), 8, random_state=0)
+    np.testing.assert_array_equal(found, daskseed.afkmc2(X, 8, random_state=0))
+
+
+def test_requests_overlap_beyond_the_threads(X, store, upload, gate):
+    data, gate.delay = upload(store), 0.2
+    with dask.config.set(scheduler="sync"):
+        daskseed.inertia(data, X[:1])
+    assert gate.most_active >= 3
+
+
+def test_a_failed_request_is_retried_or_raised_and_never_absent(X, store, upload, gate, on_cluster):
+    data = upload(store, absent_chunks="fill")
+    gate.failures["c/3/0"] = [("503 Service Unavailable", "SlowDown")] * 2
+    assert daskseed.inertia(data, X[:3]) == pytest.approx(oracles.inertia(X, X[:3]))
+    gate.failures["c/3/0"] = [("403 Forbidden", "AccessDenied")] * 100
+    for call in (daskseed.inertia, lambda *arguments: on_cluster(daskseed.inertia, *arguments)):
+        with pytest.raises(OSError, match=r"cannot read s3://.*c/3/0: PermissionError") as caught:
+            call(data, X[:3])
+        assert KEY not in "".join(traceback.format_exception(caught.value))
+
+
+def test_an_absent_chunk_and_an_absent_store(X, store, upload, server):
+    (store / "c/3/0").unlink()
+    with pytest.raises(OSError, match=r"chunk c/3/0 of s3://.* is absent"):
+        daskseed.inertia(data := upload(store), X[:3])
+    with pytest.raises(FileNotFoundError, match="does not exist"):
+        daskseed.read(data.source.name + "-typo", storage_options=server[1])
+
+
+def test_keys_reach_no_log_and_no_file(X, tmp_path, upload, caplog, on_cluster):
+    data, out = upload(write_zarr(tmp_path / "x.zarr", X, chunks=(500, 6), compressors=None)), tmp_path / "out"
+    out.mkdir()
+    with caplog.at_level(logging.DEBUG, "daskseed"):
+        on_cluster(daskseed.afkmc2_c, data, 8, cache=out / "cache.zarr")
+        model = daskseed.KMeans(8, checkpoint=out / "state").fit(data)
+        model.save(out / "model")
+        model.write_labels(data, out / "labels.zarr")
+    texts = [caplog.text, repr(data), repr(data.source), repr(dict(model.labels_.dask))]
+    texts += [file.read_bytes().replace(b"\0", b"").decode("latin-1") for file in out.rglob("*") if file.is_file()]
+    assert len(texts) > 10
+    assert not [text for text in texts if KEY in text or SECRET in text]
+
+
+def test_the_command_takes_keys_from_the_environment(store, upload, server, command, monkeypatch):
+    url = upload(store).source.name
+    monkeypatch.setenv("DASKSEED_STORAGE_OPTIONS", json.dumps(server[1]))
+    assert "4,000" in command("seed", url, "-k", 3, "-o", "centres.npy")

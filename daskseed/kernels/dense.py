@@ -47,6 +47,16 @@ def _fill_panel(rows: np.ndarray, picks: np.ndarray, start: int, held: np.ndarra
                 transpose_square(rows, held, panel, lane, min(j, width - lanes))
 
 
+@kernel
+def transposed(columns: np.ndarray, out: np.ndarray) -> None:
+    """Transpose an array that is at least a vector long each way, several times as fast as NumPy."""
+    (width, count), lanes = columns.shape, VECTOR_BYTES // columns.itemsize
+    every = np.arange(width)
+    for start in range(0, count, lanes):
+        for j in range(0, width, lanes):
+            transpose_square(columns, every, out, min(j, width - lanes), min(start, count - lanes))
+
+
 @inner
 def _settle(rows: np.ndarray, i: int, centers: np.ndarray, norm: int) -> tuple[int, float]:
     """The nearest centre in float64, the first of equals, and the cost at the next nearest."""

@@ -6,6 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy.sparse
 
+from daskseed.kernels import dense
+from daskseed.kernels.tiles import VECTOR_BYTES
+
 Rows: TypeAlias = Any
 """A C-ordered float32 or float64 ndarray, or a CSR array with sorted, distinct column indices."""
 
@@ -24,19 +27,25 @@ def as_rows(values: Any, dtype: np.dtype) -> Rows:
     """Bring stored values into the form that kernels take, copying only if they differ from it."""
     if scipy.sparse.issparse(values):
         rows = scipy.sparse.csr_array(values, dtype=dtype)
+        if rows.indices.dtype != np.int32 and rows.nnz < 2**31:
+            parts = (rows.data, rows.indices.astype(np.int32), rows.indptr.astype(np.int32))
+            rows = scipy.sparse.csr_array(parts, shape=rows.shape)
         if not rows.has_canonical_format:
             rows = rows.copy()
             rows.sum_duplicates()
         return rows
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(dtype), np.nan)
+    by_columns = values.flags.f_contiguous and values.flags.aligned and values.dtype == dtype and values.ndim == 2
+    if by_columns and min(values.shape) * dtype.itemsize >= VECTOR_BYTES:
+        dense.transposed(for_kernel(values.T), rows := np.empty(values.shape, dtype))
+        return rows
     rows = np.ascontiguousarray(values, dtype)
     return rows if rows.flags.aligned else rows.copy()
 
 
 def as_dense(rows: Rows) -> np.ndarray:
-    dense: np.ndarray = rows.toarray() if is_sparse(rows) else rows
-    return dense
+    return np.asarray(rows.toarray() if is_sparse(rows) else rows)
 
 
 def stack(pieces: Sequence[Any]) -> Rows:
@@ -107,6 +116,6 @@ def for_kernel(rows: Rows) -> Any:
     return view
 
 
-def like(rows: Rows, dense: np.ndarray) -> Rows:
+def like(rows: Rows, values: np.ndarray) -> Rows:
     """A dense array, in the same form as `rows`."""
-    return scipy.sparse.csr_array(dense) if is_sparse(rows) else dense
+    return scipy.sparse.csr_array(values) if is_sparse(rows) else values

@@ -175,7 +175,7 @@ def transpose_square(_: Any, rows: Any, picks: Any, panel: Any, lane: Any, colum
         for _ in range(lanes.bit_length() - 1):
             square = [code.shuffle(square[i], square[i + half], order) for i in range(half) for order in orders]
         for i, vector in enumerate(square):
-            code.store(vector, code.at(panel, builder.add(column, _INT64(i)), code.rows, lane))
+            code.store(vector, code.at(panel, builder.add(column, _INT64(i)), code.length(panel, 1), lane))
 
     return types.void(rows, picks, panel, lane, column), emit
 

@@ -28,6 +28,22 @@ def _choose_pair_cost(rows, i, other, norm):  # type: ignore[no-untyped-def]  # 
     return lambda rows, i, other, norm: sparse.pair_cost(rows, i, other, norm)
 
 
+def _costs_from(rows: Any, i: int, others: np.ndarray, norm: int, out: np.ndarray) -> None:
+    """Write the costs between row i and some others."""
+    raise TypeError("only compiled code can call this")
+
+
+@overload(_costs_from)
+def _choose_costs_from(rows, i, others, norm, out):  # type: ignore[no-untyped-def]
+    def dense(rows, i, others, norm, out):  # type: ignore[no-untyped-def]
+        for slot in range(len(others)):
+            out[slot] = cost(rows, others[slot], rows, i, norm)
+
+    if isinstance(rows, types.Array):
+        return dense
+    return lambda rows, i, others, norm, out: sparse.costs_from(rows, i, others, norm, out)
+
+
 @kernel
 def run_chains(
     rows: Any,
@@ -117,18 +133,18 @@ def spread_out(rows: Any, count: int, uniforms: np.ndarray, reach: float, norm: 
     """
     picks, totals = np.empty(len(uniforms), np.int64), np.empty(len(uniforms))
     costs, owners, gaps = np.full(count, np.inf), np.zeros(count, np.int64), np.zeros(len(uniforms))
-    pick = int(uniforms[0] * count)
+    within, values, pick = np.empty(count, np.int64), np.empty(count), int(uniforms[0] * count)
     for made in range(len(uniforms)):
-        picks[made], total = pick, 0.0
-        for earlier in range(made):
-            gaps[earlier] = _pair_cost(rows, pick, picks[earlier], norm)
+        picks[made], reached = pick, 0
+        _costs_from(rows, pick, picks[:made], norm, gaps)
         for i in range(count):
-            if gaps[owners[i]] < reach * costs[i]:
-                value = _pair_cost(rows, i, pick, norm)
-                if value < costs[i]:
-                    costs[i], owners[i] = value, made
-            total += costs[i]
-        totals[made] = total
+            within[reached] = i
+            reached += gaps[owners[i]] < reach * costs[i]
+        _costs_from(rows, pick, within[:reached], norm, values)
+        for slot in range(reached):
+            if values[slot] < costs[within[slot]]:
+                costs[within[slot]], owners[within[slot]] = values[slot], made
+        totals[made] = total = costs.sum()
         if not total > 0 or made + 1 == len(uniforms):
             return picks[: made + 1], totals[: made + 1]
         target, pick = uniforms[made + 1] * total, 0

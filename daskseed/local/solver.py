@@ -15,8 +15,8 @@ from daskseed.local.threads import search_work
 
 PROGRESS_STEPS = 100
 
-# The allowance, in the units of `search_work`: about half a second, or at least this many full Lloyd steps.
-_LEAST_WORK, _LEAST_STEPS = 4e10, 25
+# The allowance, in the units of `search_work`: about a quarter of a second, plus this many full Lloyd steps.
+_BASE_WORK, _STEPS = 2e10, 20
 _ROUGH, _FINE = 2e-3, 1e-4
 _LEAST_GAIN = 2e-4
 _PATIENCE = 3
@@ -32,12 +32,9 @@ def solve(
 ) -> Clustering:
     """Cluster a sample of at least k points. `start` may hold fewer centres to build on."""
     # In few dimensions, Lloyd's algorithm goes on gaining for longer.
-    steps = _LEAST_STEPS * (1 + 16 / (sample.points.shape[1] + 2))
-    allowance, began, shown = (
-        effort * max(_LEAST_WORK, steps * search_work(sample.points, len(sample), k)),
-        sample.work,
-        0,
-    )
+    steps = _STEPS * (1 + 16 / (sample.points.shape[1] + 2))
+    allowance = effort * (_BASE_WORK + steps * search_work(sample.points, len(sample), k))
+    began, shown = sample.work, 0
 
     def spent() -> float:
         nonlocal shown

@@ -27,6 +27,7 @@ duckdb = require("duckdb", "tables")
 
 # Short lines are padded, so that a title or a line of spaces is a row like any other.
 _DIALECT = {"header": False, "all_varchar": True, "comment": "", "quotechar": '"', "null_padding": True}
+_FIRST_ROWS = 10 * HEAD_ROWS
 
 
 class _File:
@@ -35,23 +36,29 @@ class _File:
     def __init__(self, connection: Any, location: Location, path: str) -> None:
         self.name, self._connection = location.describe(path), connection
         self._url = glob.escape(location.fs.unstrip_protocol(path) if location.remote else path)
-        self._cells, self.first_rows = self._split()
+        self._dialect = _DIALECT
+        self.first_rows = self._split(self._dialect).limit(_FIRST_ROWS).fetchall()
         # DuckDB takes the separator that gives the most cells, and decimal commas can outnumber the real one.
         for separator in ";\t|":
             if self.first_rows and any(separator in (cell or "") for cell in self.first_rows[-1]):
-                cells, rows = self._split(sep=separator)
+                dialect = _DIALECT | {"sep": separator}
+                rows = self._split(dialect).limit(_FIRST_ROWS).fetchall()
                 if share_of_values(rows) > share_of_values(self.first_rows):
-                    self._cells, self.first_rows = cells, rows
+                    self._dialect, self.first_rows = dialect, rows
 
-    def _split(self, **given: str) -> tuple[Any, list[Any]]:
-        cells = self._connection.read_csv(self._url, **_DIALECT, **given, parallel=False, hive_partitioning=False)
+    def _split(self, dialect: dict[str, Any], parallel: bool = False) -> Any:
+        cells = self._connection.read_csv(
+            self._url, **dialect, parallel=parallel, sample_size=2 * _FIRST_ROWS, hive_partitioning=False
+        )
         # Spreadsheets save a blank row as separators alone.
-        cells = cells.filter(" OR ".join(f"trim({name}) <> ''" for name in cells.columns))
-        return cells, cells.limit(10 * HEAD_ROWS).fetchall()
+        return cells.filter(f"""CASE {" ".join(f"WHEN trim({name}) <> '' THEN true" for name in cells.columns)} END""")
 
     def batches(self, heading: Heading, features: Features) -> Iterator[tuple[np.ndarray, Any]]:
-        """The features' numbers, and the ids, a part at a time."""
-        cells = [self._cells.columns[heading.place(name)] for name in features.names]
+        """The features' numbers, as features × rows, and the ids, a part at a time."""
+        # DuckDB's threads cannot pad lines where a quoted cell may hold a line end.
+        text = any(column.dtype is None for column in heading.columns)
+        table = self._split(self._dialect, not text and not any("\n" in (c or "") for r in self.first_rows for c in r))
+        cells = [table.columns[heading.place(name)] for name in features.names]
         texts = [heading.as_number(name, cell) for name, cell in zip(features.names, cells, strict=True)]
         missing = ", ".join(f"'{word}'" for word in MISSING)
         # A cell that is no number becomes NaN if it says "missing", and else NULL, to be reported.
@@ -60,8 +67,8 @@ class _File:
             f"CASE WHEN lower(trim(coalesce({cell}, ''))) IN ({missing}) THEN 'nan'::DOUBLE END)"
             for text, cell in zip(texts, cells, strict=True)
         ]
-        ids = [] if features.id_name is None else [self._cells.columns[heading.place(features.id_name)]]
-        query = self._cells.project(", ".join(f"{value} AS v{i}" for i, value in enumerate(numbers + ids)))
+        ids = [] if features.id_name is None else [table.columns[heading.place(features.id_name)]]
+        query = table.project(", ".join(f"{value} AS v{i}" for i, value in enumerate(numbers + ids)))
         row, reader = -heading.rows, query.to_arrow_reader(max(1, block_rows(8 * features.width) // 4))
         for batch in reader:
             first, row = max(row, 0), row + len(batch)
@@ -72,9 +79,9 @@ class _File:
                 if values.null_count:
                     reader.close()
                     bad = first + int(np.argmax(values.is_null().to_numpy(zero_copy_only=False)))
-                    ((text,),) = self._cells.project(cell).limit(1, bad + heading.rows).fetchall()
+                    ((word,),) = table.project(cell).limit(1, bad + heading.rows).fetchall()
                     raise DataError(
-                        f"row {bad}, column {name!r} of {self.name} holds {text!r}, which is not a number; correct it."
+                        f"row {bad}, column {name!r} of {self.name} holds {word!r}, which is not a number; correct it."
                     )
             yield np.array(batch.columns[: len(cells)]), batch.columns[-1] if ids else None
 
@@ -122,9 +129,9 @@ def open_csv(location: Location, paths: Sequence[str], options: Options) -> Sour
                 sums, count = np.zeros(own.width), 0
                 for columns, ids in file.batches(heading, own):
                     spooled_ids = None if ids is None else spool.append(pa.record_batch({"id": ids}).serialize())
-                    parts.append((spool.append(np.ascontiguousarray(columns.T).data), spooled_ids))
+                    parts.append((spool.append(columns.data), spooled_ids))
                     lengths.append(columns.shape[1])
-                    sums, count = sums + np.nansum(columns, axis=1), count + lengths[-1]
+                    sums, count = sums + columns.sum(axis=1, where=~np.isnan(columns)), count + lengths[-1]
                 _check_for_totals(columns[:, -1], sums, count, file.name)
     assert features is not None
     check_not_empty(sum(lengths), features.width)

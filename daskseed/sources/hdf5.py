@@ -25,7 +25,8 @@ def _opened(location: Location) -> Iterator[Any]:
         file = (
             stack.enter_context(location.fs.open(location.path, block_size=2**20)) if location.remote else location.path
         )
-        yield stack.enter_context(h5py.File(file, "r"))
+        # A read takes each chunk once, so a chunk cache would only add a copy.
+        yield stack.enter_context(h5py.File(file, "r", rdcc_nbytes=0))
 
 
 class Hdf5Array(StoredArray):

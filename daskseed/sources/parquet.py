@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,11 +26,18 @@ class _Group(NamedTuple):
 
 
 @contextmanager
-def _opened(location: Location, path: str) -> Iterator[Any]:
+def _opened(location: Location, path: str, footer: Any = None) -> Iterator[Any]:
     parquet = require("pyarrow.parquet", "tables")
     with location.reading(path), ExitStack() as stack:
         file = stack.enter_context(location.fs.open(path, cache_type="none") if location.remote else pa.OSFile(path))
-        yield parquet.ParquetFile(file, page_checksum_verification=True, pre_buffer=location.remote)
+        yield parquet.ParquetFile(file, metadata=footer, page_checksum_verification=True, pre_buffer=location.remote)
+
+
+@lru_cache(maxsize=4)
+def _footer(location: Location, path: str, version: str) -> Any:
+    """A footer grows with its file, so it is not parsed again for each block. `version` changes with the file."""
+    with _opened(location, path) as file:
+        return file.metadata
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,7 +56,11 @@ class _ReadGroups:
         id_names = [self.features.id_name] if self.with_ids and self.features.id_name else []
         parts, ids = [], []
         for file_number, own in itertools.groupby(groups, lambda group: group.file):
-            with _opened(self.location, self.paths[file_number]) as file:
+            location, path = self.location, self.paths[file_number]
+            with (
+                location.reading(path),
+                _opened(location, path, _footer(location, path, location.fs.ukey(path))) as file,
+            ):
                 for group in own:
                     table = file.read_row_group(group.index, self.features.names + id_names, use_threads=False)
                     parts.append(self._matrix(table, group.start))

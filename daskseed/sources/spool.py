@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from daskseed.errors import StoreError
-from daskseed.kernels.rows import stack
 from daskseed.sources.arrow import pa
 from daskseed.sources.source import Loaded
 
@@ -67,7 +66,8 @@ class LoadSpooled:
     with_ids: bool = False
 
     def __call__(self, piece: Sequence[tuple[Any, Any]], offsets: np.ndarray | None) -> Loaded:
-        values = stack([np.asarray(numbers).view(np.float64).reshape(-1, self.width) for numbers, _ in piece])
+        parts = [np.asarray(numbers).view(np.float64).reshape(self.width, -1).T for numbers, _ in piece]
+        values = np.concatenate(parts, out=np.empty((sum(map(len, parts)), self.width)))
         if not self.with_ids or piece[0][1] is None:
             return Loaded(values).take(offsets)
         schema = pa.schema({"id": pa.string()})

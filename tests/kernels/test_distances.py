@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from threadpoolctl import threadpool_info
 
-from daskseed.kernels import distances
+from daskseed.kernels import distances, walks
 from daskseed.kernels.metrics import METRICS
+from daskseed.kernels.rows import as_rows, for_kernel
 from tests import oracles
 
 
@@ -85,3 +86,25 @@ def test_overlapping_matrix_products_leave_the_blas_threads_as_they_were():
     for thread in threads:
         thread.join()
     assert threadpool_info() == before
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(16, 16), (17, 35), (100, 19), (3, 40)])
+def test_columns_are_transposed_into_rows(shape, dtype):
+    values = np.random.default_rng(0).random(shape).astype(dtype)
+    rows = as_rows(np.asfortranarray(values), values.dtype)
+    assert rows.flags.c_contiguous
+    np.testing.assert_array_equal(rows, values)
+
+
+@pytest.mark.parametrize("norm", range(3))
+def test_dense_and_sparse_rows_give_the_same_anchors(norm):
+    rng = np.random.default_rng(0)
+    X = np.tile(rng.random((50, 30)) * (rng.random((50, 30)) < 0.1), (2, 1))
+    uniforms = rng.random(60)
+    (picks, totals), (sparse_picks, sparse_totals) = (
+        walks.spread_out(for_kernel(rows), len(X), uniforms, 4.0, norm) for rows in (X, scipy.sparse.csr_array(X))
+    )
+    np.testing.assert_array_equal(sparse_picks, picks)
+    np.testing.assert_allclose(sparse_totals, totals)
+    assert len(picks) == len(np.unique(X, axis=0))

@@ -81,11 +81,10 @@ def command(tmp_path):
     def run(*arguments, ok=True, **options):
         done = subprocess.run(
             [sys.executable, "-m", "daskseed", *map(str, arguments)],
-            cwd=tmp_path,
             capture_output=True,
             text=True,
             timeout=300,
-            **options,
+            **{"cwd": tmp_path, **options},
         )
         assert (done.returncode == 0) == ok, done.stderr
         if not ok:

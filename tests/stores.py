@@ -1,6 +1,9 @@
 """Test data, and stores that count what is read from them."""
 
+import os
+import signal
 import sys
+import time
 from collections import Counter
 from contextlib import contextmanager
 
@@ -48,6 +51,31 @@ class CountingStore(WrapperStore):
         if not key.endswith(METADATA):
             self.counts[key, repr(byte_range)] += 1
         return await super().get(key, prototype, byte_range)
+
+
+class TrapStore(WrapperStore):
+    """The first process that asks for one chunk dies, or waits to be released. A file says whether it has."""
+
+    def __init__(self, path, key, flag, action):
+        super().__init__(LocalStore(path, read_only=True))
+        self.key, self.flag, self.sprung, self.action = key, flag, flag.with_suffix(".sprung"), action
+        flag.touch()
+
+    async def get(self, key, prototype, byte_range=None):
+        if key == self.key and self.flag.exists():
+            self.flag.rename(self.sprung)
+            if self.action == "die":
+                os.kill(os.getpid(), signal.SIGKILL)
+            while self.sprung.exists():
+                time.sleep(0.02)
+        return await super().get(key, prototype, byte_range)
+
+    def until_sprung(self):
+        while not self.sprung.exists():
+            time.sleep(0.02)
+
+    def release(self):
+        self.sprung.unlink()
 
 
 def counted(path):

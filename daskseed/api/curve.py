@@ -1,5 +1,6 @@
 """`elbow`."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,10 +10,12 @@ import numpy as np
 from daskseed.api.arguments import RandomState, check_count
 from daskseed.api.docstrings import with_shared_docs
 from daskseed.api.problems import pose, report
-from daskseed.errors import ArgumentTypeError
+from daskseed.errors import ArgumentTypeError, TooLargeError
 from daskseed.methods import elbow as elbow_method
 from daskseed.methods.seed import sample_rows
 from daskseed.summaries.cost import Costs
+
+_MOST_KS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +82,10 @@ def elbow(
     >>> curve.best_k, curve.costs.tolist()
     (2, [3754.0, 4.0, 2.5, 1.0])
     """
-    values = sorted({check_count("k", k) for k in ks}) if isinstance(ks, Iterable) else []
+    given = list(itertools.islice(ks, _MOST_KS + 1)) if isinstance(ks, Iterable) else []
+    if len(given) > _MOST_KS:
+        raise TooLargeError(f"ks names more than {_MOST_KS:,} values of k; use fewer, with a step between them.")
+    values = sorted({check_count("k", k) for k in given})
     if not values:
         raise ArgumentTypeError(f"ks={ks!r} names no k; use a list or a range, such as range(2, 20).")
     size = None if sample_size is None else check_count("sample_size", sample_size)

@@ -8,6 +8,7 @@ import numpy as np
 
 from daskseed.api.arguments import check_centers, check_choice
 from daskseed.engine.scan import Scan
+from daskseed.engine.scheduler import await_workers
 from daskseed.errors import ArgumentError, MismatchError
 from daskseed.kernels.metrics import Scaling, Space
 from daskseed.sources.opening import open_source
@@ -176,5 +177,6 @@ def read(
     names = None if columns is None else (columns,) if isinstance(columns, str) else tuple(map(str, columns))
     if names is not None and (not names or len(set(names)) < len(names)):
         raise ArgumentError(f"columns={list(names)!r} is empty or repeats a name; name each feature once.")
-    opened = open_source(source, Options(component, names, id, feature_dim, absent_chunks), storage_options)
+    options = Options(component, names, id, feature_dim, absent_chunks, await_workers)
+    opened = open_source(source, options, storage_options)
     return Dataset(opened, opened.declares_missing if missing is None else missing == "skip", standardize)

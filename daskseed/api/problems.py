@@ -9,12 +9,14 @@ import numpy as np
 from daskseed.api.arguments import RandomState, check_budget, check_centers, check_metric, check_seed
 from daskseed.api.dataset import read
 from daskseed.engine.scan import Scan
+from daskseed.engine.scheduler import await_workers
 from daskseed.engine.weights import Weights
 from daskseed.errors import ArgumentError
 from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.metrics import Scaling, Space
 from daskseed.methods.problem import Problem
 from daskseed.sources.opening import open_values
+from daskseed.sources.source import Options
 
 logger = logging.getLogger("daskseed")
 
@@ -32,10 +34,10 @@ def pose(
     space, seed, budget = Space(check_metric(metric), scaling), check_seed(random_state), check_budget(memory_budget)
     dataset = read(X)
     plan = dataset.source.plan
-    weights = Weights(
-        None if sample_weight is None else open_values(sample_weight, plan.shape, dataset.source.dims, "sample_weight"),
-        plan.n_rows,
-    )
+    if sample_weight is not None:
+        options = Options(await_workers=await_workers)
+        sample_weight = open_values(sample_weight, plan.shape, dataset.source.dims, "sample_weight", options)
+    weights = Weights(sample_weight, plan.n_rows)
     scan = dataset.scan(space, progress)
     scan.weights, scan.budget = weights.on_plan(plan), budget
     scan.reads += dataset.source.opening_reads

@@ -5,6 +5,7 @@ import numpy as np
 
 from daskseed.engine.lazy import map_blocks, map_rows
 from daskseed.engine.scan import Scan, nothing_left
+from daskseed.engine.scheduler import await_workers
 from daskseed.kernels.rows import Rows, as_dense
 from daskseed.sources.plan import block_rows
 from daskseed.summaries.block import Block
@@ -38,6 +39,7 @@ def usable_rows(scan: Scan) -> da.Array:
                 meta=np.empty((0, 0), source.dtype),
             )
     if scan.may_skip:
+        await_workers()
         array = array.compute_chunk_sizes()
         if not len(array):
             raise nothing_left(plan.n_rows)

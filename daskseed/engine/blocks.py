@@ -1,7 +1,7 @@
 """What runs in a task: loading blocks and summarising them."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -11,7 +11,7 @@ import numpy as np
 from daskseed.errors import ArgumentError, DaskseedError, DataError
 from daskseed.kernels.metrics import Space
 from daskseed.kernels.rows import as_rows, finite_rows, row_lengths
-from daskseed.sources.plan import Region, row_numbers
+from daskseed.sources.plan import Plan, Region, row_numbers
 from daskseed.sources.source import Loaded, Loader
 from daskseed.summaries.block import Block, Read
 
@@ -88,12 +88,20 @@ class Job(Generic[S]):
 
     read: Read[S]
     make: BlockMaker
+    plan: Plan
     overlap: int  # how many blocks of a task are loaded at once
 
-    def summarize(self, places: Sequence[tuple[Region, np.ndarray | None]], *pieces: Any) -> Tally[S]:
-        """Summarise some blocks. `pieces` alternates between the data's and the weights'."""
+    def summarize(self, blocks: Sequence[int], offsets: Mapping[int, np.ndarray], *pieces: Any) -> Tally[S]:
+        """Summarise some blocks, or the rows at their `offsets`.
+
+        `pieces` alternates between the data's and the weights'. Without any, a block's region is its
+        piece, and the graph need not grow with the number of blocks.
+        """
         tally: Tally[S] | None = None
-        calls = [(*place, *pieces[2 * i : 2 * i + 2]) for i, place in enumerate(places)]
+        calls = [
+            (region := self.plan.region(number), offsets.get(number), *(pieces[2 * i : 2 * i + 2] or [region]))
+            for i, number in enumerate(blocks)
+        ]
         for block in self._blocks(calls):
             own = Tally(self.read.summarize(block), len(block.numbers), float(block.weights.sum()))
             tally = own if tally is None else self.merge(tally, own)

@@ -120,11 +120,17 @@ class Scan:
     ) -> Tally[S]:
         source, weights, plan = self.source, self.weights, self.source.plan
         sources = [source] if weights is None else [source, weights]
-        job = Job(read, self.make, _REMOTE_OVERLAP if source.remote else 1)
+        job = Job(read, self.make, plan, _REMOTE_OVERLAP if source.remote else 1)
 
         def arguments(group: Sequence[int]) -> list[Any]:
-            pieces = [part for block in group for part in (source.piece(block), weights and weights.piece(block))]
-            return [[(plan.region(block), offsets.get(block)) for block in group], *pieces]
+            own = {block: offsets[block] for block in group} if offsets else {}
+            if source.addressed and weights is None:
+                return [group, own]
+            return [
+                group,
+                own,
+                *(p for block in group for p in (source.piece(block), weights and weights.piece(block))),
+            ]
 
         with progress_bar(self.progress and shown, read.title, len(blocks)) as advance:
             if plan.n_blocks == 1 and all(each.in_memory for each in sources):

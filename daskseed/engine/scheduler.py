@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+import uuid
 from collections.abc import Mapping
 from typing import Any
 
@@ -32,8 +33,6 @@ def _nothing(result: object) -> None:
 
 class LocalScheduler:
     """Threads, processes, or any function that Dask is configured to call."""
-
-    ships_data = False
 
     def __init__(self, get: Any) -> None:
         self._get = get
@@ -123,3 +122,10 @@ def current_scheduler() -> LocalScheduler | ClusterScheduler:
     if isinstance(client, getattr(sys.modules.get("distributed"), "Client", ())):
         return ClusterScheduler(client)
     return LocalScheduler(get)
+
+
+def await_workers() -> None:
+    """Before Dask counts something by itself, see that a task can run: it would wait for a worker in silence."""
+    if isinstance(scheduler := current_scheduler(), ClusterScheduler):
+        key = (f"roll-call-{uuid.uuid4().hex}", 0)
+        scheduler.compute({key: Task(key, _nothing, None)}, key, {}, ignore)

@@ -16,7 +16,7 @@ from daskseed.local.threads import search_work
 PROGRESS_STEPS = 100
 
 # The allowance, in the units of `search_work`: about a quarter of a second, plus this many full Lloyd steps.
-_BASE_WORK, _STEPS = 2e10, 20
+_BASE_WORK, _STEPS = 2e10, 17
 _ROUGH, _FINE = 2e-3, 1e-4
 _LEAST_GAIN = 2e-4
 _PATIENCE = 3

@@ -79,18 +79,20 @@ def dask_source(
     return Source("Dask array", blocks, width, dtype, piece, load, graph, nonzeros=nonzeros)
 
 
-def with_known_shape(array: da.Array) -> tuple[da.Array, int]:
+def with_known_shape(array: da.Array, options: Options) -> tuple[da.Array, int]:
     """The array with its block lengths known, and the number of reads that took."""
     if not any(math.isnan(length) for length in array.shape):
         return array, 0
+    options.await_workers()
     return array.copy().compute_chunk_sizes(), 1
 
 
-def _density(array: da.Array) -> float | None:
+def _density(array: da.Array, options: Options) -> float | None:
     """Non-zeros in a row of the first block, or None if the blocks are dense."""
     if not array.size or not scipy.sparse.issparse(da.utils.meta_from_array(array)):
         return None
     band = array.blocks[next(i for i, rows in enumerate(array.chunks[0]) if rows)]
+    options.await_workers()
     counts = dask.compute(*(block.nnz for block in band.to_delayed().ravel()))
     return float(sum(counts) / band.shape[0])
 
@@ -98,9 +100,9 @@ def _density(array: da.Array) -> float | None:
 def open_dask_array(array: da.Array, options: Options) -> Source:
     options.allow("a Dask array", "feature_dim")
     plain_layout(array.shape, array.dtype, options.feature_dim)  # refuse before any counting
-    array, reads = with_known_shape(array)
+    array, reads = with_known_shape(array, options)
     layout = plain_layout(array.shape, array.dtype, options.feature_dim)
-    nonzeros = _density(array)
+    nonzeros = _density(array, options)
     if nonzeros is not None and layout.row_axes != (0,):
         raise DataError("the rows of a sparse array must be its first axis; transpose it.")
     source = dask_source([array], [layout], nonzeros=nonzeros)

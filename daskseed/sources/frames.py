@@ -117,6 +117,7 @@ def open_dask_frame(frame: Any, options: Options) -> Source:
     heads = [dask.delayed(_first_rows)(part) for part in parts]
     while len(heads) > 1:
         heads = [dask.delayed(_earlier)(*heads[i : i + 8]) for i in range(0, len(heads), 8)]
+    options.await_workers()
     lengths, head = dask.compute([dask.delayed(len)(part) for part in parts], heads[0])
     check_not_empty(sum(lengths), len(head.columns))
     features = _features(head, options)

@@ -126,7 +126,7 @@ def _find_files(location: Location) -> tuple[str, list[str]]:
     raise DataError(f"{location.name} is not Zarr, NetCDF, HDF5, Parquet, CSV or .npy data; check the path.")
 
 
-def open_values(values: Any, shape: tuple[int, ...], dims: tuple[str, ...], what: str) -> Source:
+def open_values(values: Any, shape: tuple[int, ...], dims: tuple[str, ...], what: str, options: Options) -> Source:
     """One number for each row, given in a line or in the shape of the row axes, as a source of one column."""
     n_rows = math.prod(shape)
     if isinstance(values, str | os.PathLike):
@@ -144,7 +144,7 @@ def open_values(values: Any, shape: tuple[int, ...], dims: tuple[str, ...], what
     if lazy:
         from daskseed.sources.dask_array import dask_source, with_known_shape
 
-        values = with_known_shape(values)[0]
+        values = with_known_shape(values, options)[0]
     elif not is_a(values, "zarr", "Array"):
         values = as_array(values, what)
     check_numbers(values.dtype, what)

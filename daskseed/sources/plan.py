@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -28,6 +28,14 @@ class Plan:
     """
 
     edges: tuple[np.ndarray, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle as runs of equal blocks, so that a plan for millions of them is a few bytes to send."""
+        runs = []
+        for lengths in map(np.diff, self.edges):
+            starts = np.flatnonzero(np.diff(lengths, prepend=-1))
+            runs.append((lengths[starts], np.diff(starts, append=len(lengths))))
+        return _from_runs, (runs,)
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -52,7 +60,7 @@ class Plan:
     @cached_property
     def regular_chunks(self) -> tuple[int, ...]:
         """Chunks for an output: the blocks themselves, if they are all alike."""
-        return tuple(map(max, self.chunks))
+        return tuple(int((edges[1:] - edges[:-1]).max()) for edges in self.edges)
 
     @property
     def largest(self) -> int:
@@ -77,6 +85,10 @@ class Plan:
         order = np.argsort(blocks, kind="stable")
         touched, starts = np.unique(blocks[order], return_index=True)
         return dict(zip(touched.tolist(), np.split(offsets[order], starts[1:]), strict=True))
+
+
+def _from_runs(runs: Sequence[tuple[np.ndarray, np.ndarray]]) -> Plan:
+    return Plan(tuple(np.append(0, np.repeat(*run).cumsum()) for run in runs))
 
 
 def extents(region: Region) -> tuple[int, ...]:

@@ -40,6 +40,7 @@ class Options:
     id: str | None = None
     feature_dim: str | int | None = None
     absent_chunks: str = "raise"
+    await_workers: Callable[[], None] = lambda: None  # to be called before opening computes anything
 
     def allow(self, kind: str, *names: str) -> None:
         """Refuse the options that mean nothing for this kind of data, rather than ignore them."""
@@ -82,6 +83,11 @@ class Source:
     @property
     def dtype(self) -> np.dtype:
         return float_type(self.stored_type)
+
+    @property
+    def addressed(self) -> bool:
+        """Whether a block's region is all that `load` needs."""
+        return self.piece == self.plan.region
 
     @property
     def row_bytes(self) -> float:

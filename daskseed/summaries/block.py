@@ -54,6 +54,9 @@ class Block:
         return self._checked(distances.costs_to(self.points, center, self.space.metric.norm))
 
     def nearest(self, centers: np.ndarray) -> distances.Nearest:
+        if len(centers) == 1:
+            costs = self.costs_to(centers[0])
+            return distances.Nearest(np.zeros(len(costs), np.int32), costs, np.broadcast_to(np.inf, len(costs)))
         found = distances.nearest(self.points, centers, self.space.metric.norm)
         self._checked(found.costs)
         return found

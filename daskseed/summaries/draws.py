@@ -60,7 +60,7 @@ class Draws(SamplingRead):
     title: str = "drawing candidates"
 
     def measure(self, block: Block) -> np.ndarray:
-        return block.costs_to(self.centers[0]) if len(self.centers) == 1 else block.nearest(self.centers).costs
+        return block.nearest(self.centers).costs
 
     def draw(self, block: Block, costs: np.ndarray) -> Sample:
         return Sample.of(block, [clocks.select(block, costs) for clocks in self.selectors], costs, self.with_rows)

@@ -5,52 +5,14 @@ rows little else counts. |x - c|² = |x|² - 2x·c + |c|² cancels, so rows and 
 first, and a row whose winner is within the rounding error is left for the direct search.
 """
 
-import functools
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
+from daskseed.kernels.blas_threads import serial_blas
 from daskseed.kernels.jit import kernel
 from daskseed.kernels.tiles import SQUARES, cost
 
 _TILE_ROWS = 512
 _TILE_CENTERS = 1024
-
-
-class _SerialBlas:
-    """Keeps BLAS to one thread while any search runs, because Dask already uses every core.
-
-    The limit is process-wide, so overlapping searches share it and the last one lifts it.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-        self._limit = ExitStack()
-
-    @functools.cached_property
-    def _controller(self) -> ThreadpoolController:
-        return ThreadpoolController()
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._users:
-                self._limit.enter_context(self._controller.limit(limits=1, user_api="blas"))
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._limit.close()
-
-
-serial_blas = _SerialBlas()
 
 
 @kernel

@@ -67,7 +67,7 @@ def reset():
 
 
 if __name__ == "__main__":
-    plan.BLOCK_BYTES = 200_000
+    plan.BLOCK_BYTES = 400_000
     # Load the kernels once too. Data of one block starts no thread, which a fork would lose.
     daskseed.KMeans(2).fit(daskseed.afkmc2_c(np.eye(9), 4))
     output, arguments = Path(sys.argv[1]), sys.argv[2:]

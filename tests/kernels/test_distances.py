@@ -1,4 +1,4 @@
-import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from threadpoolctl import threadpool_info
 
 from daskseed.kernels import distances, walks
+from daskseed.kernels.blas_threads import serial_blas
 from daskseed.kernels.metrics import METRICS
 from daskseed.kernels.rows import as_rows, for_kernel
 from tests import oracles
@@ -77,15 +78,18 @@ def test_a_sparse_row_is_at_exactly_zero_from_itself(name):
     assert not distances.nearest(X, X.toarray(), METRICS[name].norm).costs.any()
 
 
-def test_overlapping_matrix_products_leave_the_blas_threads_as_they_were():
-    X = np.random.default_rng(0).standard_normal((3000, 512), np.float32)
-    before = threadpool_info()
-    threads = [threading.Thread(target=distances.nearest, args=(X, X[:200], 0)) for _ in range(4)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert threadpool_info() == before
+def test_the_first_search_may_end_before_the_second():
+    def blas_threads():
+        return {info["num_threads"] for info in threadpool_info() if info["user_api"] == "blas"}
+
+    before, limits = blas_threads(), [serial_blas(), serial_blas()]
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        first.submit(limits[0].__enter__).result()
+        second.submit(limits[1].__enter__).result()
+        first.submit(limits[0].__exit__, None, None, None).result()
+        assert 1 in second.submit(blas_threads).result()
+        second.submit(limits[1].__exit__, None, None, None).result()
+    assert blas_threads() == before
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -23,7 +23,7 @@ def costs_to(rows: np.ndarray, center: np.ndarray, norm: int) -> np.ndarray:
 
 
 @inner
-def _new_panel(rows: np.ndarray, height: int) -> np.ndarray:
+def new_panel(rows: np.ndarray, height: int) -> np.ndarray:
     """An array that starts on a cache line and is one panel wide."""
     lanes = PANEL_BYTES // rows.itemsize
     buffer = np.empty((height + 1) * lanes, rows.dtype)
@@ -32,7 +32,7 @@ def _new_panel(rows: np.ndarray, height: int) -> np.ndarray:
 
 
 @inner
-def _fill_panel(rows: np.ndarray, picks: np.ndarray, start: int, held: np.ndarray, panel: np.ndarray) -> None:
+def fill_panel(rows: np.ndarray, picks: np.ndarray, start: int, held: np.ndarray, panel: np.ndarray) -> None:
     """Transpose the picks from `start` on into the panel; the last one pads it."""
     width, lanes = rows.shape[1], VECTOR_BYTES // rows.itemsize
     for lane in range(len(held)):
@@ -82,12 +82,12 @@ def nearest(
     """
     count, width = len(picks), rows.shape[1]
     labels, costs, seconds = np.empty(count, np.int32), np.empty(count), np.empty(count)
-    panel, state = _new_panel(rows, width), _new_panel(rows, 3)
+    panel, state = new_panel(rows, width), new_panel(rows, 3)
     held = np.empty(panel.shape[1], np.int64)
     limits = np.finfo(rows.dtype)
     slack, floor = 1.0 + (width + 4.0) * limits.eps, width * np.float64(limits.tiny)
     for start in range(0, count, len(held)):
-        _fill_panel(rows, picks, start, held, panel)
+        fill_panel(rows, picks, start, held, panel)
         for lane in range(len(held)):
             state[0, lane], state[1, lane], state[2, lane] = np.inf, np.inf, 0
         keep_two_nearest(panel, centers, norm, state)
@@ -107,11 +107,11 @@ def nearest(
 @kernel
 def all_costs(rows: np.ndarray, picks: np.ndarray, centers: np.ndarray, norm: int) -> np.ndarray:
     """The costs as a centres × picks table, in the rows' own precision."""
-    panel = _new_panel(rows, rows.shape[1])
+    panel = new_panel(rows, rows.shape[1])
     held = np.empty(panel.shape[1], np.int64)
     table = np.empty((len(centers), -(-len(picks) // len(held)) * len(held)), rows.dtype)
     for start in range(0, len(picks), len(held)):
-        _fill_panel(rows, picks, start, held, panel)
+        fill_panel(rows, picks, start, held, panel)
         write_costs(panel, centers, norm, table, start)
     return table[:, : len(picks)]
 

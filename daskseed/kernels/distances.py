@@ -4,13 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskseed.kernels import blas, dense, sparse
+from daskseed.kernels import dense, products, sparse
 from daskseed.kernels.rows import Rows, for_kernel, is_sparse
 from daskseed.kernels.tiles import SQUARES
-
-# From this width and number of centres on, matrix products are worth their set-up.
-_BLAS_WIDTH = 512
-_BLAS_CENTERS = 128
 
 _NO_WEIGHTS, _NO_SUMS = for_kernel(np.empty(0)), np.empty((0, 0))
 
@@ -54,16 +50,15 @@ def _search(
     values, centers = for_kernel(rows), for_kernel(centers)
     if is_sparse(rows):
         found = Nearest(*sparse.nearest(values, picks, sparse.lay_out(centers, norm), norm))
-    elif norm == SQUARES and centers.shape[1] >= _BLAS_WIDTH and len(centers) >= _BLAS_CENTERS:
-        labels, costs, seconds, doubtful = blas.screen(values, picks, centers)
-        settled = dense.nearest(values, picks[doubtful], centers, norm, _NO_WEIGHTS, _NO_SUMS)
-        labels[doubtful], costs[doubtful], seconds[doubtful] = settled
-        found = Nearest(labels, costs, seconds)
-    else:
+        if len(sums):
+            add_rows(rows, picks, found.labels, weights, sums)
+        return found
+    if norm != SQUARES or not products.worthwhile(len(picks), rows.shape[1], len(centers)):
         return Nearest(*dense.nearest(values, picks, centers, norm, weights, sums))
-    if len(sums):
-        add_rows(rows, picks, found.labels, weights, sums)
-    return found
+    labels, costs, seconds, sure = products.screen(values, picks, centers, weights, sums)
+    rest = np.flatnonzero(~sure)
+    labels[rest], costs[rest], seconds[rest] = dense.nearest(values, picks[rest], centers, norm, weights, sums)
+    return Nearest(labels, costs, seconds)
 
 
 def all_costs(rows: Rows, centers: np.ndarray, norm: int, picks: np.ndarray) -> np.ndarray:

@@ -2,11 +2,11 @@
 
 A *panel* holds a few dozen rows transposed, so that one vector is one column of several rows. Six
 centres are measured against a panel at a time, with every running sum in a register, and the
-search for the smallest needs no operation across lanes. Differences are taken directly, so nothing
-cancels far from the origin. LLVM's own vectoriser does not find this shape.
+search for the smallest needs no operation across lanes. LLVM's own vectoriser does not find this
+shape.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from llvmlite import binding, ir
@@ -15,6 +15,7 @@ from numba.core import cgutils
 
 SQUARES, ABSOLUTES, LARGEST = range(3)
 """How the differences between two rows add up to a cost."""
+_PRODUCTS = 3
 
 _FEATURES = binding.get_host_cpu_features()
 VECTOR_BYTES = 64 if _FEATURES.get("avx512f") else 32 if _FEATURES.get("avx") else 16
@@ -80,7 +81,10 @@ class _Vectors:
     def pick(self, left: Any, relation: str, right: Any) -> Any:
         return self.builder.select(self.builder.fcmp_ordered(relation, left, right), left, right)
 
-    def add_up(self, norm: int, total: Any, difference: Any) -> Any:
+    def add_up(self, norm: int, total: Any, left: Any, right: Any) -> Any:
+        if norm == _PRODUCTS:
+            return self.call("fmuladd", left, right, total)
+        difference = self.builder.fsub(left, right)
         if norm == SQUARES:
             return self.call("fmuladd", difference, difference, total)
         size = self.call("fabs", difference)
@@ -102,43 +106,77 @@ class _Vectors:
             for start, slots in zip(starts, totals, strict=True):
                 value = self.spread(builder.load(builder.gep(start, [loop.index])))
                 for column, slot in zip(columns, slots, strict=True):
-                    builder.store(self.add_up(norm, builder.load(slot), builder.fsub(column, value)), slot)
+                    builder.store(self.add_up(norm, builder.load(slot), column, value), slot)
         return [[builder.load(slot) for slot in slots] for slots in totals]
 
-    def sweep(self, consume: Callable[[Any, list[list[Any]]], None]) -> None:
+    def sweep(self, consume: Callable[[Any, list[list[Any]]], None], norms: Iterable[int]) -> None:
         """Measure every centre against the panel, and hand each tile to `consume`."""
         builder = self.builder
-        panel, centers, chosen_norm = self.args[:3]
+        panel, centers = self.args[:2]
         stop = self.length(centers, 0)
         whole = builder.sub(stop, builder.urem(stop, _INT64(_CENTERS)))
-        for norm in self.for_each_norm(chosen_norm):
+        for norm in norms:
             for start, end, count in ((_INT64(0), whole, _CENTERS), (whole, stop, 1)):
                 with cgutils.for_range_slice(builder, start, end, _INT64(count)) as (first, _):
                     consume(first, self.tile(norm, panel, centers, first, count))
 
+    def keep_two_least(self, first: Any, tile: list[list[Any]]) -> None:
+        """Update the last argument, whose three rows are the least value, the next least and the label."""
+        builder = self.builder
+        for v in range(_VECTORS):
+            slots = [self.at(self.args[-1], row, self.rows, v * self.lanes) for row in range(3)]
+            best, second, label = (self.load(slot) for slot in slots)
+            for c, costs in enumerate(tile):
+                number = self.spread(builder.sitofp(builder.add(first, _INT64(c)), self.scalar))
+                label = builder.select(builder.fcmp_ordered("<", costs[v], best), number, label)
+                second = self.pick(self.pick(costs[v], ">", best), "<", second)
+                best = self.pick(costs[v], "<", best)
+            for value, slot in zip((best, second, label), slots, strict=True):
+                self.store(value, slot)
+
 
 @intrinsic
 def keep_two_nearest(_: Any, panel: Any, centers: Any, norm: Any, state: Any) -> Any:
-    """Update `state`, whose three rows are the least cost, the next least and the label."""
+    """Search by differences, so that nothing cancels far from the origin."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         code = _Vectors(context, builder, signature, args)
-
-        def consume(first: Any, tile: list[list[Any]]) -> None:
-            for v in range(_VECTORS):
-                slots = [code.at(code.args[3], row, code.rows, v * code.lanes) for row in range(3)]
-                best, second, label = (code.load(slot) for slot in slots)
-                for c, costs in enumerate(tile):
-                    number = code.spread(builder.sitofp(builder.add(first, _INT64(c)), code.scalar))
-                    label = builder.select(builder.fcmp_ordered("<", costs[v], best), number, label)
-                    second = code.pick(code.pick(costs[v], ">", best), "<", second)
-                    best = code.pick(costs[v], "<", best)
-                for value, slot in zip((best, second, label), slots, strict=True):
-                    code.store(value, slot)
-
-        code.sweep(consume)
+        code.sweep(code.keep_two_least, code.for_each_norm(code.args[2]))
 
     return types.void(panel, centers, norm, state), emit
+
+
+@intrinsic
+def keep_two_least_products(_: Any, panel: Any, centers: Any, state: Any) -> Any:
+    """Search by dot products."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        code = _Vectors(context, builder, signature, args)
+        code.sweep(code.keep_two_least, [_PRODUCTS])
+
+    return types.void(panel, centers, state), emit
+
+
+@intrinsic
+def shift_panel(_: Any, panel: Any, origin: Any, state: Any) -> Any:
+    """Subtract ``origin[0]`` from the panel's rows, and start a search. The state's fourth row gets their squares."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        code = _Vectors(context, builder, signature, args)
+        panel, origin, state = code.args
+        totals = [cgutils.alloca_once_value(builder, code.type(None)) for _ in range(_VECTORS)]
+        with cgutils.for_range(builder, code.length(origin, 1)) as loop:
+            offset = code.spread(builder.load(builder.gep(origin.data, [loop.index])))
+            for v, total in enumerate(totals):
+                place = code.at(panel, loop.index, code.rows, v * code.lanes)
+                code.store(shifted := builder.fsub(code.load(place), offset), place)
+                builder.store(code.add_up(_PRODUCTS, builder.load(total), shifted, shifted), total)
+        infinite = code.spread(code.scalar(float("inf")))
+        for v, total in enumerate(totals):
+            for row, value in enumerate((infinite, infinite, code.type(None), builder.load(total))):
+                code.store(value, code.at(state, row, code.rows, v * code.lanes))
+
+    return types.void(panel, origin, state), emit
 
 
 @intrinsic
@@ -155,7 +193,7 @@ def write_costs(_: Any, panel: Any, centers: Any, norm: Any, out: Any, column: A
                 for v, cost in enumerate(costs):
                     code.store(cost, builder.gep(start, [_INT64(v * code.lanes)]))
 
-        code.sweep(consume)
+        code.sweep(consume, code.for_each_norm(code.args[2]))
 
     return types.void(panel, centers, norm, out, column), emit
 

@@ -8,10 +8,11 @@ import formats
 import lloyd
 import papers
 import quality
+import scale
 from harness import Settings, SkippedError, describe_machine
 
 BENCHMARKS = {
-    function.__name__: function for module in (papers, quality, lloyd, formats) for function in module.BENCHMARKS
+    function.__name__: function for module in (papers, quality, lloyd, formats, scale) for function in module.BENCHMARKS
 }
 
 if __name__ == "__main__":

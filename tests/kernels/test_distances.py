@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from threadpoolctl import threadpool_info
 
-from daskseed.kernels import distances, walks
+from daskseed.kernels import distances, products, walks
 from daskseed.kernels.blas_threads import serial_blas
 from daskseed.kernels.metrics import METRICS
 from daskseed.kernels.rows import as_rows, for_kernel
@@ -63,12 +63,21 @@ def test_float32_gets_the_labels_of_float64(d, offset, scale, islands):
     np.testing.assert_array_equal(found.labels, table.argmin(1))
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(("d", "k"), [(8, 131), (13, 25), (65, 60), (513, 1030)])
+def test_the_search_by_products_agrees_with_scipy(d, k, dtype):
+    X = np.random.default_rng(0).standard_normal((k + 20_000_000 // (8 * d * k) + 7, d)).astype(dtype)
+    assert products.worthwhile(len(X), d, k)
+    found, table = assert_nearest(X, X[:k])
+    np.testing.assert_allclose(found.seconds, np.sort(table)[:, 1], rtol=1e-4)
+
+
 @pytest.mark.parametrize("d", [20, 520])
 def test_near_ties_are_settled_exactly(d):
     rng = np.random.default_rng(1)
     centers = np.repeat(rng.standard_normal((70, d)).astype(np.float32), 2, axis=0)
     centers[1::2, 0] = np.nextafter(centers[1::2, 0], np.float32(9))
-    found, table = assert_nearest(rng.standard_normal((300, d)).astype(np.float32), centers)
+    found, table = assert_nearest(rng.standard_normal((600, d)).astype(np.float32), centers)
     np.testing.assert_array_equal(found.labels, table.argmin(1))
 
 

@@ -1,0 +1,133 @@
+"""A first search for the nearest Euclidean centre, by dot products: in register tiles, or for wide rows by BLAS.
+
+A product takes one instruction for each term where a difference takes two. But
+|x - c|² = |x|² - 2x·c + |c|² cancels, so rows and centres are shifted first, and a row whose winner
+is within the rounding error is left for the search by differences.
+"""
+
+import numpy as np
+
+from daskseed.kernels.blas_threads import serial_blas
+from daskseed.kernels.dense import add_rows, fill_panel, new_panel
+from daskseed.kernels.jit import kernel
+from daskseed.kernels.tiles import SQUARES, cost, keep_two_least_products, shift_panel
+
+# From this width and number of centres on, a panel outgrows the cache and BLAS is worth its set-up.
+_BLAS_WIDTH, _BLAS_CENTERS = 512, 128
+_TILE_ROWS, _TILE_CENTERS = 512, 1024
+
+
+def worthwhile(count: int, width: int, k: int) -> bool:
+    """Whether to search by products. Work that is split among threads is always above this size."""
+    return width >= 8 and k >= 24 and count * width * k >= 10**6
+
+
+@kernel
+def _search_panels(
+    rows: np.ndarray,
+    picks: np.ndarray,
+    centers: np.ndarray,
+    origin: np.ndarray,
+    factors: np.ndarray,
+    weights: np.ndarray,
+    sums: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    count, width, limits = len(picks), rows.shape[1], np.finfo(rows.dtype)
+    labels, costs, seconds = np.empty(count, np.int32), np.empty(count), np.empty(count)
+    panel, state, sure = new_panel(rows, width + 1), new_panel(rows, 4), np.empty(count, np.bool_)
+    held = np.empty(panel.shape[1], np.int64)
+    panel[width] = 1
+    for start in range(0, count, len(held)):
+        fill_panel(rows, picks, start, held, panel)
+        shift_panel(panel, origin, state)
+        keep_two_least_products(panel, factors, state)
+        for lane in range(min(len(held), count - start)):
+            i, p, label = held[lane], start + lane, int(state[2, lane])
+            least, gap = cost(rows, i, centers, label, SQUARES), np.float64(state[1, lane]) - state[0, lane]
+            labels[p], costs[p], seconds[p], size = label, least, least + gap, state[3, lane] + least
+            sure[p] = (width + 8) * (limits.eps * size + limits.tiny) < gap < np.inf and size < limits.max / 8
+            if sure[p] and len(sums):
+                weight = weights[i]
+                for j in range(width):
+                    sums[label, j] += weight * rows[i, j]
+    return labels, costs, seconds, sure
+
+
+@kernel
+def _shift(rows: np.ndarray, picks: np.ndarray, origin: np.ndarray, out: np.ndarray) -> None:
+    for p in range(len(picks)):
+        i = picks[p]
+        for j in range(rows.shape[1]):
+            out[p, j] = rows[i, j] - origin[0, j]
+
+
+@kernel
+def _keep_two_least(
+    products: np.ndarray, squares: np.ndarray, first: int, best: np.ndarray, second: np.ndarray, labels: np.ndarray
+) -> None:
+    for c in range(len(products)):
+        square, label = squares[first + c], np.int32(first + c)
+        for p in range(products.shape[1]):
+            score, least = products[c, p] + square, best[p]
+            second[p] = min(second[p], max(score, least))
+            labels[p] = label if score < least else labels[p]
+            best[p] = score if score < least else least
+
+
+@kernel
+def _finish(
+    rows: np.ndarray,
+    picks: np.ndarray,
+    centers: np.ndarray,
+    origin: np.ndarray,
+    labels: np.ndarray,
+    costs: np.ndarray,
+    from_origin: np.ndarray,
+) -> None:
+    for p in range(len(picks)):
+        costs[p] = cost(rows, picks[p], centers, labels[p], SQUARES)
+        from_origin[p] = cost(rows, picks[p], origin, 0, SQUARES)
+
+
+def _search_tiles(
+    rows: np.ndarray, picks: np.ndarray, centers: np.ndarray, origin: np.ndarray, factors: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    count, width, limits = len(picks), rows.shape[1], np.finfo(rows.dtype)
+    labels, costs, from_origin = np.zeros(count, np.int32), np.empty(count), np.empty(count)
+    best, second = np.full((2, count), np.inf, rows.dtype)
+    tile, squares = np.empty((_TILE_ROWS, width), rows.dtype), factors[:, width].copy()
+    with serial_blas():
+        for start in range(0, count, _TILE_ROWS):
+            part = slice(start, start + _TILE_ROWS)
+            _shift(rows, picks[part], origin, tile)
+            for first in range(0, len(centers), _TILE_CENTERS):
+                products = factors[first : first + _TILE_CENTERS, :width] @ tile[: len(picks[part])].T
+                _keep_two_least(products, squares, first, best[part], second[part], labels[part])
+            _finish(rows, picks[part], centers, origin, labels[part], costs[part], from_origin[part])
+    # BLAS sums in blocks, and its rounding errors in a sum of d terms grow as √d.
+    size, gap = from_origin + costs, second - best.astype(np.float64)
+    error = 4 * width**0.5 * limits.eps * size + width * float(limits.tiny)
+    return labels, costs, costs + gap, (gap > error) & np.isfinite(gap) & (size < float(limits.max) / 8)
+
+
+def screen(
+    rows: np.ndarray, picks: np.ndarray, centers: np.ndarray, weights: np.ndarray, sums: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """Labels, costs and second costs of the picked rows, and which are sure. Only those are added to `sums`.
+
+    A rival centre lies within √cost of the row, so |x|² + cost gives the size of the terms that round.
+    """
+    # One far centre would drag a mean away from all the data.
+    some = np.sort(centers[:: max(1, len(centers) // 16)], axis=0)
+    origin, factors = some[len(some) // 2][None], np.empty((len(centers), centers.shape[1] + 1), centers.dtype)
+    with np.errstate(all="ignore"):
+        # The product of (x, 1) with a line of factors, (-2c, |c|²), ranks the centres.
+        shifted = np.subtract(centers, origin, out=factors[:, :-1])
+        factors[:, -1] = np.einsum("ij,ij->i", shifted, shifted)
+        shifted *= -2
+        if centers.shape[1] < _BLAS_WIDTH or len(centers) < _BLAS_CENTERS:
+            return _search_panels(rows, picks, centers, origin, factors, weights, sums)
+        labels, costs, seconds, sure = _search_tiles(rows, picks, centers, origin, factors)
+    if len(sums):
+        add_rows(rows, picks[sure], labels[sure], weights, sums)
+    return labels, costs, seconds, sure

@@ -6,7 +6,7 @@ from sklearn.datasets import load_iris
 
 import daskseed
 
-X, k, runs = load_iris().data, 3, 100
+X, k, runs = load_iris().data, 3, 300
 methods = {
     "random rows": lambda X, k, random_state: np.random.default_rng(random_state).choice(
         np.unique(X, axis=0), k, replace=False
@@ -23,6 +23,8 @@ for (name, method), ax in zip(methods.items(), panels, strict=True):
     fits = [daskseed.KMeans(k, init=start, tol=0).fit(X) for start in starts]
     steps, cost = np.mean([fit.n_iter_ for fit in fits]), np.mean([fit.inertia_ for fit in fits])
     print(f"{name}: {steps:.1f} steps to a cost of {cost:.1f}, on average over {runs} runs")
-    daskseed.plot.seeds(X, starts[0], ax=ax).set_title(f"{name}: {fits[0].n_iter_} steps (mean {steps:.1f})")
+    daskseed.plot.seeds(X, starts[0], ax=ax).set_title(
+        f"{name}\n{fits[0].n_iter_} steps from here; {steps:.1f} on average"
+    )
     ax.label_outer()
 figure.savefig("iris_seeds.png", dpi=90)

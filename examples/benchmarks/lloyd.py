@@ -19,8 +19,6 @@ from threadpoolctl import threadpool_limits
 
 import daskseed
 
-STEPS = 4
-
 
 def faiss_fit(X, start, steps):
     faiss.Kmeans(X.shape[1], len(start), niter=steps, max_points_per_centroid=len(X), min_points_per_centroid=1).train(
@@ -60,13 +58,13 @@ def products_only(X, centers):
         list(pool.map(multiply, np.array_split(X, CPU_COUNT)))
 
 
-def step_times(repeats, X, k, names, *others):
+def step_times(repeats, X, k, names, *others, more=4):
     """A step's time is the difference between a longer and a shorter fit, so that no set-up counts."""
     with warnings.catch_warnings(action="ignore"):
-        assert FITS["daskseed"](X, X[:k], 1 + STEPS).n_reads_ == 2 + STEPS
-        fits = [partial(FITS[name], X, X[:k].copy(), steps) for name in names for steps in (1, 1 + STEPS)]
+        assert FITS["daskseed"](X, X[:k], 1 + more).n_reads_ == 2 + more
+        fits = [partial(FITS[name], X, X[:k].copy(), steps) for name in names for steps in (1, 1 + more)]
         times = race(repeats, *fits, *others)
-    return [(times[i + 1] - times[i]) / STEPS for i in range(0, len(fits), 2)] + times[len(fits) :]
+    return [(times[i + 1] - times[i]) / more for i in range(0, len(fits), 2)] + times[len(fits) :]
 
 
 def lloyd_step(settings):
@@ -87,7 +85,9 @@ def lloyd_step(settings):
         names = ("daskseed", "scikit-learn", "faiss") + (
             ("faiss's SuperKMeans, from its own start",) if d == 768 else ()
         )
-        ours, *peers = step_times(3, grouped_rows(n, width=d), k, names)
+        # Short steps need many, to stand out from the set-up; and rows without clear groups, not to converge.
+        X, more = grouped_rows(n, width=d, groups=10_000), 4 if d * k > 10_000 else 20
+        ours, *peers = step_times(3, X, k, names, more=more)
         for name, peer in zip(names[1:], peers, strict=True):
             compare(f"{n:,} × {d}, k={k}; {name}", ours, peer, faster=1 if name == "scikit-learn" else None)
 

@@ -113,6 +113,7 @@ OBJECTS = {
     "xarray, not loaded": lambda X, to: (xr.open_zarr(to_zarr(cube(X), to, encoding=TILES), chunks=None), BAND),
     "npy, Fortran": lambda X, to: (_written(lambda p: np.save(p, np.asfortranarray(X)), to.with_suffix(".npy")), {}),
     "h5py": lambda X, to: (h5py.File(_hdf5(X, to))["group/points"], {}),
+    "sparse npz": lambda X, to: (_written(lambda p: scipy.sparse.save_npz(p, csr(X)), to.with_suffix(".npz")), {}),
     "CSR": lambda X, to: (csr(X), {}),
     "CSR, 64-bit": lambda X, to: (csr(X, np.int64), {}),
     "CSC": lambda X, to: (scipy.sparse.csc_matrix(X), {}),

@@ -12,7 +12,7 @@ from daskseed.engine.memory import Budget
 from daskseed.errors import ArgumentError, ArgumentTypeError
 from daskseed.kernels.metrics import METRICS, Metric
 from daskseed.sources.memory import as_array
-from daskseed.sources.source import check_numbers, listing
+from daskseed.sources.source import Source, check_numbers, listing
 
 RandomState: TypeAlias = int | np.random.RandomState | np.random.Generator | None
 
@@ -68,8 +68,11 @@ def check_budget(memory_budget: Any) -> Budget:
     return Budget(size)
 
 
-def check_centers(name: str, centers: Any, width: int, dtype: np.dtype) -> np.ndarray:
+def check_centers(name: str, centers: Any, source: Source) -> np.ndarray:
     """Centres in the data's float type, or in float64 if that would round them."""
+    width, dtype, own = source.width, source.dtype, tuple(map(str, getattr(centers, "columns", ())))
+    if source.columns and own != source.columns and set(own) == set(source.columns):
+        raise ArgumentError(f"{name} has the data's columns in another order; order them as {listing(source.columns)}.")
     array = as_array(centers, name)
     check_numbers(array.dtype, name)
     if array.ndim != 2 or not len(array) or array.shape[1] != width:

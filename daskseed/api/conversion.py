@@ -28,6 +28,8 @@ _SPARSE_CHUNK = 2**18
 
 def convert(X: Any, path: str | os.PathLike[str], overwrite: bool, progress: bool) -> None:
     """Write rows × features in row order. A skipped row keeps its place, as NaN."""
+    if Path(path).suffix.lower() not in ("", ".zarr"):
+        raise ArgumentError(f"the copy is written as Zarr, not {Path(path).suffix}; end its name in .zarr.")
     data = read(X)
     if data.standardize:
         raise ArgumentError("a converted store keeps the data's own units; give standardize=True when you cluster it.")

@@ -67,7 +67,7 @@ class Dataset:
         -------
         numpy.ndarray of shape (k, d)
         """
-        rows = check_centers("centers", centers, self.shape[1], self.dtype)
+        rows = check_centers("centers", centers, self.source)
         return np.asarray(self.scan().space.scale(rows), self.dtype)
 
     def scan(self, space: Space | None = None, progress: bool = False) -> Scan:
@@ -102,9 +102,10 @@ def check_columns(data: Dataset, names: Sequence[str], width: int) -> None:
         pairs = {"lacks": (names, set(data.columns)), "adds": (data.columns, set(names))}
         differences = {verb: [name for name in some if name not in others] for verb, (some, others) in pairs.items()}
         cause = " and ".join(f"{verb} {listing(some)}" for verb, some in differences.items() if some)
+        remedy = "use columns= to name" if data.source.is_table else "select and order its features as"
         raise MismatchError(
             f"the data's columns differ from the model's: it {cause or 'has them in another order'}; "
-            f"use columns= to name {listing(names)}."
+            f"{remedy} {listing(names)}."
         )
     if data.shape[1] != width:
         raise MismatchError(f"X has {data.shape[1]} features, but KMeans is expecting {width} features as input.")
@@ -177,6 +178,6 @@ def read(
     names = None if columns is None else (columns,) if isinstance(columns, str) else tuple(map(str, columns))
     if names is not None and (not names or len(set(names)) < len(names)):
         raise ArgumentError(f"columns={list(names)!r} is empty or repeats a name; name each feature once.")
-    options = Options(component, names, id, feature_dim, absent_chunks, await_workers)
+    options = Options(component, names, id, feature_dim, absent_chunks, missing == "skip", await_workers)
     opened = open_source(source, options, storage_options)
     return Dataset(opened, opened.declares_missing if missing is None else missing == "skip", standardize)

@@ -34,7 +34,7 @@ def resolve_init(
 
     def checked(centers: Any) -> np.ndarray:
         center_points(scan, centers, "init")
-        rows = check_centers("init", centers, scan.source.width, scan.source.dtype).astype(scan.source.dtype)
+        rows = check_centers("init", centers, scan.source).astype(scan.source.dtype)
         if len(rows) != k:
             raise ArgumentError(f"init has {len(rows)} centres, but n_clusters={k}; make them agree.")
         return scan.space.restore(scan.space.embed(rows)) if scan.space.metric.spherical else rows

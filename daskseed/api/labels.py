@@ -55,7 +55,9 @@ def _write_array(scan: Scan, centers: Centers, draft: Path) -> None:
 
 def _write_coordinates(source: Source, draft: Path) -> dict[str, str]:
     """Write a cube's coordinates, and return the attributes that tie the labels to them."""
-    cube = source.coordinates.to_dataset().drop_encoding().reset_coords()
+    cube = source.coordinates.to_dataset().drop_encoding()
+    stacked = [dim for dim in source.dims if dim in cube.xindexes and cube.xindexes.is_multi(dim)]
+    cube = cube.reset_index(stacked).reset_coords()
     cube.to_zarr(draft, mode="w-", zarr_format=3, consolidated=False, write_empty_chunks=True)
     links = {"coordinates": " ".join(map(str, cube.data_vars))} if cube.data_vars else {}
     projections = [str(name) for name, values in cube.items() if {"crs_wkt", "grid_mapping_name"} & set(values.attrs)]

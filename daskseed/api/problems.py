@@ -46,7 +46,7 @@ def pose(
 
 def center_points(scan: Scan, centers: Any, name: str = "centers") -> np.ndarray:
     """Check centres that the user gave, and put them where the scan measures rows."""
-    points: np.ndarray = scan.space.embed(check_centers(name, centers, scan.source.width, scan.source.dtype))
+    points: np.ndarray = scan.space.embed(check_centers(name, centers, scan.source))
     if scan.space.metric.spherical and np.isnan(points).any():
         raise ArgumentError(f'{name} has a row of zeros, which has no direction for metric="cosine"; replace it.')
     return points

@@ -18,7 +18,6 @@ class Metric:
     name: str
     norm: int
     center: str
-    center_is_optimal: bool = True
     spherical: bool = False
 
     def project(self, rows: Rows) -> Rows:
@@ -38,7 +37,7 @@ METRICS = {
     for metric in (
         Metric("euclidean", SQUARES, "mean"),
         Metric("manhattan", ABSOLUTES, "median"),
-        Metric("chebyshev", LARGEST, "mean", center_is_optimal=False),
+        Metric("chebyshev", LARGEST, "mean"),
         Metric("cosine", SQUARES, "mean", spherical=True),
     )
 }

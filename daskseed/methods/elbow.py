@@ -1,5 +1,6 @@
 """The cost for each k, from one shared sample."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,8 @@ from daskseed.local.clustering import Clustering
 from daskseed.local.solver import solve
 from daskseed.methods.problem import Problem
 from daskseed.methods.seed import seed
+
+logger = logging.getLogger("daskseed")
 
 # Each k builds on the one before, so it needs a part of the effort of a fresh start.
 _EFFORT = 0.25
@@ -36,10 +39,15 @@ def sharpest_bend(ks: np.ndarray, costs: np.ndarray) -> int:
     """The k furthest below the line between the curve's ends, on logarithmic axes.
 
     Data without groups gives a power law, which is straight on those axes. If no k is below the
-    line, the cost is still falling fast, and the answer is the largest.
+    line, the answer is the largest.
     """
     if not costs.all():
         return int(ks[np.argmin(costs)])
     x, y = np.log(ks), np.log(costs)
     depths = np.interp(x, x[[0, -1]], y[[0, -1]]) - y
-    return int(ks[np.argmax(depths)] if depths.max() > 1e-9 else ks[-1])
+    if depths.max() > 1e-9:
+        return int(ks[np.argmax(depths)])
+    logger.warning(
+        "The curve has no bend between k=%d and k=%d, so best_k is just the largest; widen the range.", *ks[[0, -1]]
+    )
+    return int(ks[-1])

@@ -16,7 +16,7 @@ HEAD_ROWS = 100
 
 _INDEX_NAME = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)?")
 _ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(ids?|idx|uuid|guid)|id[\W_].*|index|level_\d|key|pk|row[\W_]?(id|no|num|number)?|#)|.*[a-z](Id|ID)"
+    r"(?i:(.*[\W_])?(ids?|idx|uuid|guid)|id[\W_].*|(user|customer|item|product|order|doc|sample|cell)id|index|level_\d|key|pk|row[\W_]?(id|no|num|number)?|#)|.*[a-z](Id|ID)"
 )
 
 

@@ -30,6 +30,10 @@ _DIALECT = {"header": False, "all_varchar": True, "comment": "", "quotechar": '"
 _FIRST_ROWS = 10 * HEAD_ROWS
 
 
+def _filled(line: Sequence[str | None]) -> bool:
+    return any((cell or "").strip(" ") for cell in line)
+
+
 class _File:
     """One file's cells, as text, in columns that DuckDB names. No name from the file enters a query."""
 
@@ -37,27 +41,36 @@ class _File:
         self.name, self._connection = location.describe(path), connection
         self._url = glob.escape(location.fs.unstrip_protocol(path) if location.remote else path)
         self._dialect = _DIALECT
-        self.first_rows = self._split(self._dialect).limit(_FIRST_ROWS).fetchall()
+        self._first_lines = self._split(self._dialect).limit(_FIRST_ROWS).fetchall()
         # DuckDB takes the separator that gives the most cells, and decimal commas can outnumber the real one.
         for separator in ";\t|":
-            if self.first_rows and any(separator in (cell or "") for cell in self.first_rows[-1]):
+            if any(separator in (cell or "") for row in self.first_rows[-1:] for cell in row):
                 dialect = _DIALECT | {"sep": separator}
-                rows = self._split(dialect).limit(_FIRST_ROWS).fetchall()
-                if share_of_values(rows) > share_of_values(self.first_rows):
-                    self._dialect, self.first_rows = dialect, rows
+                lines = self._split(dialect).limit(_FIRST_ROWS).fetchall()
+                if share_of_values(list(filter(_filled, lines))) > share_of_values(self.first_rows):
+                    self._dialect, self._first_lines = dialect, lines
+
+    @property
+    def first_rows(self) -> list[Any]:
+        return list(filter(_filled, self._first_lines))
 
     def _split(self, dialect: dict[str, Any], parallel: bool = False) -> Any:
-        cells = self._connection.read_csv(
+        return self._connection.read_csv(
             self._url, **dialect, parallel=parallel, sample_size=2 * _FIRST_ROWS, hive_partitioning=False
         )
-        # Spreadsheets save a blank row as separators alone.
-        return cells.filter(f"""CASE {" ".join(f"WHEN trim({name}) <> '' THEN true" for name in cells.columns)} END""")
 
-    def batches(self, heading: Heading, features: Features) -> Iterator[tuple[np.ndarray, Any]]:
+    def batches(self, heading: Heading, features: Features, keep_blank: bool) -> Iterator[tuple[np.ndarray, Any]]:
         """The features' numbers, as features × rows, and the ids, a part at a time."""
         # DuckDB's threads cannot pad lines where a quoted cell may hold a line end.
         text = any(column.dtype is None for column in heading.columns)
         table = self._split(self._dialect, not text and not any("\n" in (c or "") for r in self.first_rows for c in r))
+        # A row of separators alone is blank to a spreadsheet, and to pandas a row of missing values.
+        above = heading.rows
+        if keep_blank:
+            above = [0, *(i + 1 for i, line in enumerate(self._first_lines) if _filled(line))][above]
+        else:
+            tests = " ".join(f"WHEN trim({name}) <> '' THEN true" for name in table.columns)
+            table = table.filter(f"CASE {tests} END")
         cells = [table.columns[heading.place(name)] for name in features.names]
         texts = [heading.as_number(name, cell) for name, cell in zip(features.names, cells, strict=True)]
         missing = ", ".join(f"'{word}'" for word in MISSING)
@@ -69,7 +82,7 @@ class _File:
         ]
         ids = [] if features.id_name is None else [table.columns[heading.place(features.id_name)]]
         query = table.project(", ".join(f"{value} AS v{i}" for i, value in enumerate(numbers + ids)))
-        row, reader = -heading.rows, query.to_arrow_reader(max(1, block_rows(8 * features.width) // 4))
+        row, reader = -above, query.to_arrow_reader(max(1, block_rows(8 * features.width) // 4))
         for batch in reader:
             first, row = max(row, 0), row + len(batch)
             if row <= first:
@@ -79,7 +92,7 @@ class _File:
                 if values.null_count:
                     reader.close()
                     bad = first + int(np.argmax(values.is_null().to_numpy(zero_copy_only=False)))
-                    ((word,),) = table.project(cell).limit(1, bad + heading.rows).fetchall()
+                    ((word,),) = table.project(cell).limit(1, bad + above).fetchall()
                     raise DataError(
                         f"row {bad}, column {name!r} of {self.name} holds {word!r}, which is not a number; correct it."
                     )
@@ -126,13 +139,15 @@ def open_csv(location: Location, paths: Sequence[str], options: Options) -> Sour
                 features = features or own
                 if len(own.names) != len(features.names) or not all(map(same_name, own.names, features.names)):
                     raise DataError(f"{file.name} has other columns than the first file; make the files agree.")
-                sums, count = np.zeros(own.width), 0
-                for columns, ids in file.batches(heading, own):
+                sums, last, count = np.zeros(own.width), np.zeros(own.width), 0
+                for columns, ids in file.batches(heading, own, options.skip_missing):
                     spooled_ids = None if ids is None else spool.append(pa.record_batch({"id": ids}).serialize())
                     parts.append((spool.append(columns.data), spooled_ids))
                     lengths.append(columns.shape[1])
                     sums, count = sums + columns.sum(axis=1, where=~np.isnan(columns)), count + lengths[-1]
-                _check_for_totals(columns[:, -1], sums, count, file.name)
+                    filled = np.flatnonzero(~np.isnan(columns[0]))
+                    last = columns[:, filled[-1]] if len(filled) else last
+                _check_for_totals(last, sums, count, file.name)
     assert features is not None
     check_not_empty(sum(lengths), features.width)
     plan = plan_blocks([sum(lengths)], [lengths], 8 * features.width)

@@ -79,23 +79,36 @@ def _header_row(rows: Sequence[Sequence[str]], options: Options, name: str) -> i
         return 0  # a header that leaves some names blank
     if any(same_name(cell, wanted) for cell in row for wanted in asked):
         return at
-    # Names can be numbers too: pandas' 0, 1, 2, or years, or wavelengths.
-    names = [row[j] for j in numeric if row[j]]
-    if len(rows) > 1 and all(map(_WHOLE.fullmatch, names)) and len(names) > 1:
-        values, fractions = (
-            list(map(int, names)),
-            all(not all(map(_WHOLE.fullmatch, body[j])) for j in numeric if row[j]),
-        )
-        counted = values == list(range(len(values)))
-        if (counted and (fractions or not row[0] or len(values) > 3)) or (
-            fractions and len(values) > 3 and (np.diff(values) > 0).all()
-        ):
-            return at
-        if counted:
-            raise DataError(
-                f"the first line of {name} could be a header or a row; put a header of names in its place or above it."
-            )
+    named = [j for j in numeric if row[j]]
+    if len(rows) > 1 and _numbers_are_names([row[j] for j in named], [body[j] for j in named], not row[0], name):
+        return at
     return None
+
+
+def _numbers_are_names(first: Sequence[str], columns: Sequence[Sequence[str]], indexed: bool, name: str) -> bool:
+    """Names can be numbers too: pandas' 0, 1, 2, or years, or wavelengths. They run one way."""
+
+    def numbers(cells: Sequence[str]) -> np.ndarray:
+        return np.array([cell.replace(",", ".") for cell in cells if _NUMBER.fullmatch(cell)], np.float64)
+
+    values = numbers(first)
+    if len(values) < max(2, len(first)) or len(set(np.sign(np.diff(values)))) > 1 or values[0] == values[1]:
+        return False
+    whole = all(map(_WHOLE.fullmatch, first))
+    counted = whole and values.tolist() == list(range(len(values)))
+    unlike = whole and not any(all(map(_WHOLE.fullmatch, column)) for column in columns)
+    if (counted and (unlike or indexed)) or ((counted or unlike) and len(values) > 3):
+        return True
+    apart = all(
+        len(below) >= 10 and abs(value - np.median(below)) > 3 * np.ptp(below)
+        for value, below in zip(values, map(numbers, columns), strict=True)
+    )
+    if counted or apart or (unlike and len(columns[0]) >= 10):
+        raise DataError(
+            f"the first line of {name}, {listing(first)}, could be a header or a row; "
+            "if it is a header, name its columns with columns=, and if not, put a header above it."
+        )
+    return False
 
 
 def find_heading(first_rows: Sequence[Sequence[str | None]], options: Options, name: str) -> Heading:

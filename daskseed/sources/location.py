@@ -33,6 +33,14 @@ def _secrets(options: Any) -> Iterator[str]:
         yield options
 
 
+def _walk(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
+    """Every file below a folder. Unlike fsspec, it follows links to folders, short of a circle."""
+    if (real := os.path.realpath(folder)) not in above:
+        for name in os.listdir(folder):
+            path = f"{folder}/{name}"
+            yield from _walk(path, (*above, real)) if os.path.isdir(path) else [path]
+
+
 class Location:
     """Where data is stored. Local paths are made absolute, because workers may start elsewhere."""
 
@@ -80,15 +88,13 @@ class Location:
             try:
                 return dict(self.fs.info(self.path))
             except FileNotFoundError:
-                raise NotFoundError(f"{self.name} does not exist; check the path.") from None
+                remedy = "patterns are not expanded, so pass the folder" if "*" in self.name else "check the path"
+                raise NotFoundError(f"{self.name} does not exist; {remedy}.") from None
 
     def files(self) -> list[str]:
         """The files below this folder, hidden ones apart, with numbers in their names in numeric order."""
-        found = []
-        for path in self.fs.find(self.path):
-            hidden = any(part.startswith((".", "_")) for part in self.relative(path).split("/"))
-            if not hidden:
-                found.append(path)
+        paths = self.fs.find(self.path) if self.remote else _walk(self.path)
+        found = [path for path in paths if not any(part[:1] in "._" for part in self.relative(path).split("/"))]
         return sorted(
             found, key=lambda path: [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", path)]
         )

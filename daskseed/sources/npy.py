@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from daskseed.errors import DataError, StoreError
 from daskseed.sources.arrays import StoredArray, plain_layout, stored_source
@@ -13,6 +14,7 @@ from daskseed.sources.location import Location
 from daskseed.sources.memory import open_memory
 from daskseed.sources.plan import Region
 from daskseed.sources.source import Options, Source, check_numbers, choose_component
+from daskseed.sources.sparse import open_sparse
 
 
 class _File(NamedTuple):
@@ -93,5 +95,8 @@ def open_npy(location: Location, paths: Sequence[str], options: Options) -> Sour
 def open_npz(location: Location, options: Options) -> Source:
     """An archive has no random access, so its array is loaded whole."""
     with location.fs.open(location.path) as file, np.load(file, allow_pickle=False) as archive:
+        if {"format", "shape", "data"} <= set(archive.files):  # from scipy.sparse.save_npz
+            file.seek(0)
+            return open_sparse(scipy.sparse.load_npz(file), options)
         array = archive[choose_component(archive.files, options.component, location.name)]
     return open_memory(array, replace(options, component=None))

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from daskseed.errors import ArgumentError, ArgumentTypeError, DataError
+from daskseed.errors import ArgumentError, ArgumentTypeError, DataError, NotFoundError
 from daskseed.sources.arrays import held_source, value_layout
 from daskseed.sources.location import Location
 from daskseed.sources.memory import as_array, open_memory
@@ -69,6 +70,10 @@ def open_source(data: Any, options: Options, storage_options: Mapping[str, Any] 
         from daskseed.sources.hdf5 import open_h5py
 
         return open_h5py(data, options)
+    if isinstance(data, list | tuple) and data and isinstance(data[0], os.PathLike | str) and os.path.exists(data[0]):
+        raise ArgumentTypeError("a list of files is not read; pass the folder that holds them.")
+    if is_a(data, "anndata.abc", "CSRDataset", "CSCDataset"):
+        raise ArgumentTypeError("tasks cannot share a backed AnnData matrix; pass the path of its store.")
     if is_a(data, "anndata", "AnnData"):
         raise ArgumentTypeError(
             "an AnnData object holds several matrices; pass one, such as adata.X, or its store's path."
@@ -99,6 +104,10 @@ def _open_path(location: Location, options: Options) -> Source:
     return (open_hdf5 if kind == "HDF5" else open_classic_netcdf)(location, options)
 
 
+def _first_bytes(location: Location, path: str) -> bytes:
+    return bytes(location.fs.cat_file(path, start=0, end=8)) if location.fs.size(path) else b""
+
+
 def _find_files(location: Location) -> tuple[str, list[str]]:
     """The format at a path, and its files."""
     if location.info()["type"] == "directory":
@@ -106,6 +115,13 @@ def _find_files(location: Location) -> tuple[str, list[str]]:
         found = {
             kind: [path for path in files if path.lower().endswith(ends)] for kind, ends in _FOLDER_SUFFIXES.items()
         }
+        others = sorted(set(files).difference(*found.values()))
+        if found["Parquet"] or not any(found.values()):  # Hive and Athena give their parts no suffix
+            starts = zip(others, location.each(_first_bytes, others), strict=True)
+            parts = {*found["Parquet"], *(path for path, start in starts if start.startswith(_SIGNATURES["Parquet"]))}
+            found["Parquet"] = [path for path in files if path in parts]
+        if packed := [path for path in others if found["CSV"] and re.search(r"\.[ct]sv\.\w{2,3}$", path.lower())]:
+            raise DataError(f"{location.describe(packed[0])} cannot be read as it is; unpack it, or move it away.")
         kinds = [kind for kind, paths in found.items() if paths]
         if len(kinds) > 1:
             raise DataError(
@@ -114,7 +130,7 @@ def _find_files(location: Location) -> tuple[str, list[str]]:
         if kinds:
             return kinds[0], found[kinds[0]]
     else:
-        start, name = location.fs.cat_file(location.path, start=0, end=8), location.name.lower()
+        start, name = _first_bytes(location, location.path), location.name.lower()
         if not start:
             raise DataError(f"{location.name} is empty; check the path.")
         for kind, signature in _SIGNATURES.items():
@@ -133,7 +149,10 @@ def open_values(values: Any, shape: tuple[int, ...], dims: tuple[str, ...], what
         from daskseed.sources.zarr_store import open_node
 
         location = Location(values)
-        location.info()
+        if not location.fs.exists(location.path):
+            raise NotFoundError(
+                f"{what} is taken as a path, and {location.name} does not exist; give a .npy or Zarr array."
+            )
         with location.reading():
             values = np.load(location.path, mmap_mode="r") if location.path.endswith(".npy") else open_node(location)
     if is_a(values, "xarray", "DataArray"):
@@ -149,7 +168,7 @@ def open_values(values: Any, shape: tuple[int, ...], dims: tuple[str, ...], what
         values = as_array(values, what)
     check_numbers(values.dtype, what)
     if values.shape not in ((n_rows,), shape):
-        raise ArgumentError(f"{what} has shape {values.shape}, but the data has {n_rows} rows; use shape ({n_rows},).")
+        raise ArgumentError(f"{what} has shape {values.shape}, but the data has {n_rows} rows; use shape {shape}.")
     layouts = [value_layout(1, values.dtype)]
     if lazy:
         return dask_source([values.reshape(-1)], layouts)

@@ -40,6 +40,7 @@ class Options:
     id: str | None = None
     feature_dim: str | int | None = None
     absent_chunks: str = "raise"
+    skip_missing: bool = False
     await_workers: Callable[[], None] = lambda: None  # to be called before opening computes anything
 
     def allow(self, kind: str, *names: str) -> None:

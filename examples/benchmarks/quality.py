@@ -21,6 +21,7 @@ import daskseed
 sys.path.append(str(Path(__file__).parents[2]))
 from tests import hard_cases
 
+CONVERGED = {}
 LARGE_K = """
 import json, sys, time, daskseed, numpy
 from harness import logged_reads
@@ -38,7 +39,12 @@ def data_sets(settings):
 
 
 def converged(X, k, seeds):
-    return np.mean([cost(X, KMeans(k, n_init=1, random_state=seed).fit(X).cluster_centers_) for seed in seeds])
+    """scikit-learn's mean cost. Several benchmarks ask for the same fits."""
+    keys = {seed: (X.shape, k, X.sum(), seed) for seed in seeds}
+    for seed, key in keys.items():
+        if key not in CONVERGED:
+            CONVERGED[key] = cost(X, KMeans(k, n_init=1, random_state=seed).fit(X).cluster_centers_)
+    return np.mean([CONVERGED[key] for key in keys.values()])
 
 
 def seed_cost(settings):
@@ -142,7 +148,7 @@ def faiss_kmeans(X, k, seed):
 def cost_and_time(settings):
     heading("Cost and time in memory, k=200: mean of 5 seeds, cost relative to scikit-learn's converged KMeans")
     sets = {
-        "store A": zarr.open_array(store_a(settings))[:],
+        "a quarter of store A": zarr.open_array(store_a(settings))[: ROWS_A // 4],
         "kdd04_bio": np.float32(public_set(settings, "kdd04_bio.zarr")[1]),
     }
     methods = {

@@ -75,3 +75,8 @@ def test_the_elbow_plot(X):
     line, mark = daskseed.plot.elbow(curve).lines
     np.testing.assert_array_equal(line.get_ydata(), curve.costs)
     assert mark.get_xdata()[0] == 8
+
+
+def test_a_curve_without_a_bend_says_so(X, caplog):
+    assert daskseed.elbow(X, [8, 12], random_state=0).best_k == 12
+    assert "no bend" in caplog.text

@@ -24,6 +24,7 @@ def test_convert_keeps_the_names_and_adds_checksums(command, X, tmp_path):
     command("convert", "t.csv", "t.zarr", "--id", "town")
     np.testing.assert_array_equal(zarr.open_array(tmp_path / "t.zarr"), X)
     assert daskseed.read(tmp_path / "t.zarr").columns == tuple("abcdef")
+    assert "end its name in .zarr" in command("convert", "t.csv", "t.parquet", "--id", "town", ok=False)
     assert "the input" in command("convert", "t.zarr", "t.zarr", "--overwrite", ok=False)
 
     chunk = tmp_path / "t.zarr/c/0/0"

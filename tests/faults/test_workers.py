@@ -53,7 +53,9 @@ READS = {
 
 @pytest.fixture(scope="module")
 def client():
-    with local_cluster() as cluster, Client(cluster) as client:
+    # A cluster would give up on a worker that happens to be restarting 15 s after an earlier death.
+    patient = {"distributed.deploy.lost-worker-timeout": "1h"}
+    with dask.config.set(patient), local_cluster() as cluster, Client(cluster) as client:
         yield client
 
 

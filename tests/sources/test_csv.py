@@ -49,7 +49,19 @@ def test_no_header_and_a_header_of_numbers(read):
         assert read(text).array.compute().tolist() == ROWS
 
 
+def test_a_row_of_separators_keeps_its_number_when_rows_are_skipped(read):
+    data = read("Title,\n,\na,b\n1.5,2\n,\n\n3,4\n", missing="skip")
+    assert daskseed.KMeans(2, init=[[1, 2], [3, 4]]).fit(data).labels_.compute().tolist() == [0, -1, 1]
+
+
+def test_naming_a_header_of_numbers_settles_it(read):
+    assert read("2019,2020\n" + "1.5,2.5\n" * 30, columns=["2019", "2020"]).shape == (30, 2)
+
+
 REFUSED = {
+    "years above fractions": ("2019,2020\n" + "1.5,2.5\n" * 30, "could be a header or a row"),
+    "years above counts": ("2019,2020,2021\n" + "1,5,2\n3,4,4\n" * 15, "could be a header or a row"),
+    "wavenumbers": ("900.5,900.0,899.5\n" + "0.1,0.5,0.2\n0.3,0.4,0.4\n" * 15, "could be a header or a row"),
     "a word": (CLEAN.replace("-5.5", "#DIV/0!"), "row 1, column 'cost' .* '#DIV/0!'"),
     "a late word": (MANY + '"4,x",5,6\n', "row 30000, column 'a' .* '4,x'"),
     "a short row": (CLEAN.replace(",6.5", ""), "row 1, column 'age' holds NaN"),

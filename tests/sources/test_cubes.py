@@ -104,3 +104,11 @@ def test_what_is_unclear_is_refused(X, options, message):
 def test_a_cube_with_nothing_left(X):
     with pytest.raises(ValueError, match="nothing is left"):
         daskseed.afkmc2(daskseed.read(cube(X * np.nan), **BAND), 2)
+
+
+def test_the_labels_of_a_stacked_cube(X, tmp_path):
+    data = daskseed.read(cube(X).stack(pixel=("y", "x")), **BAND)
+    model = daskseed.KMeans(8).fit(data)
+    model.write_labels(data, tmp_path / "map.zarr")
+    found = xr.open_zarr(tmp_path / "map.zarr")["cluster"].compute().set_index(pixel=["y", "x"])
+    xr.testing.assert_equal(found.unstack().sortby("y"), model.labels_.unstack().sortby("y"))

@@ -125,3 +125,30 @@ def test_a_filtered_dask_frame_with_empty_partitions(X, tmp_path):
     lazy = dd.read_parquet(tmp_path / "t.parquet", split_row_groups=True)
     data = daskseed.read(lazy[(lazy.t >= 1000) & (lazy.a > 0)], columns=NAMES)
     np.testing.assert_array_equal(data.array, X[1000:][X[1000:, 0] > 0])
+
+
+def test_no_part_of_a_folder_is_left_out(tmp_path):
+    for name in ("data", "elsewhere"):
+        (tmp_path / name).mkdir()
+    for value, name in enumerate(["data/0.parquet", "data/1_0", "data/2.snappy", "elsewhere/x.parquet"]):
+        pd.DataFrame({"a": [value + 0.5]}).to_parquet(tmp_path / name)
+    (tmp_path / "data/README.md").write_text("Four rows.")
+    (tmp_path / "data/3").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/circle").symlink_to(tmp_path / "data")
+    assert daskseed.read(tmp_path / "data").array.compute().ravel().tolist() == [0.5, 1.5, 2.5, 3.5]
+
+
+def test_a_packed_csv_file_in_a_folder_is_not_left_out(X, tmp_path):
+    for name in ("a.csv", "b.csv.bz2"):
+        frame(X).to_csv(tmp_path / name)
+    with pytest.raises(ValueError, match=r"b\.csv\.bz2 cannot be read"):
+        daskseed.read(tmp_path)
+    with pytest.raises(ValueError, match="pass the folder"):
+        daskseed.read([tmp_path / "a.csv"])
+    with pytest.raises(OSError, match="pass the folder"):
+        daskseed.read(tmp_path / "*.csv")
+
+
+def test_centres_in_a_frame_must_have_the_datas_order(X):
+    with pytest.raises(ValueError, match="centers has the data's columns in another order"):
+        daskseed.inertia(frame(X), frame(X[:3])[NAMES[::-1]])

@@ -3,10 +3,11 @@
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
+from dask.sizeof import sizeof
 
 from daskseed.errors import ArgumentError, DaskseedError, DataError
 from daskseed.kernels.metrics import Space
@@ -80,6 +81,16 @@ class Tally(NamedTuple, Generic[S]):
     summary: S
     rows: int
     weight: float
+
+
+@sizeof.register(Tally)
+def _bytes_held(value: Any) -> int:
+    """Dask places merges and guards memory by the sizes of results, and does not look inside a dataclass."""
+    if is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict | list | tuple):
+        return sum(map(_bytes_held, value.values() if isinstance(value, dict) else value))
+    return int(sizeof(value))
 
 
 @dataclass(frozen=True, repr=False)

@@ -107,7 +107,7 @@ def two_workers(settings):
     calls = {
         "`seed`": partial(daskseed.seed, path, 200, random_state=0),
         "`afkmc2`": partial(daskseed.afkmc2, path, 200, random_state=0),
-        "A Lloyd step and its cost": partial(daskseed.KMeans(200, init=start, max_iter=1).fit, path),
+        "`inertia`": partial(daskseed.inertia, path, start),
     }
     heading("Five times store A, k=200: two workers; one worker. The scheduler and driver share their two cores")
     times = {}

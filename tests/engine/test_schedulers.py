@@ -3,9 +3,13 @@ import dask.array as da
 import numpy as np
 import pytest
 import zarr
+from dask.sizeof import sizeof
 
 import daskseed
 from daskseed.engine import tree
+from daskseed.engine.blocks import Tally
+from daskseed.summaries.sampling import Sample
+from daskseed.summaries.table import Table
 from tests import oracles
 from tests.stores import blobs, opened_files, write_zarr
 
@@ -92,3 +96,8 @@ def test_a_rewritten_store_gives_fresh_results(store, X, on_cluster):
     before = on_cluster(daskseed.inertia, data, np.zeros((1, 6)))
     zarr.open_array(store)[:] = 2 * X
     assert on_cluster(daskseed.inertia, data, np.zeros((1, 6))) == 4 * before
+
+
+def test_dask_knows_the_size_of_a_summary():
+    table = Table(np.arange(1000), np.ones(1000), np.ones(1000), np.ones((1000, 97)))
+    assert sizeof(Tally(Sample([], table), 1000, 1.0)) == pytest.approx(800_000, rel=0.01)

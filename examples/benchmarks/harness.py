@@ -55,7 +55,7 @@ def cost(X, centers):
     from sklearn.metrics import pairwise_distances_argmin
 
     total, centers = 0.0, np.asarray(centers, np.float64)
-    for start in range(0, len(X), 200_000):
+    for start in range(0, X.shape[0], 200_000):
         rows = np.asarray(X[start : start + 200_000], np.float64)
         total += ((rows - centers[pairwise_distances_argmin(rows, centers)]) ** 2).sum()
     return total

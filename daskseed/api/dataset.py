@@ -12,7 +12,7 @@ from daskseed.engine.scheduler import await_workers
 from daskseed.errors import ArgumentError, MismatchError
 from daskseed.kernels.metrics import Scaling, Space
 from daskseed.sources.opening import open_source
-from daskseed.sources.source import Options, Source, listing, same_name
+from daskseed.sources.source import Options, Source, listing, same_names
 from daskseed.summaries.moments import ColumnMoments
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ class Dataset:
 
 def check_columns(data: Dataset, names: Sequence[str], width: int) -> None:
     """Refuse data whose features are not those of a model."""
-    if names and data.columns and not (len(names) == len(data.columns) and all(map(same_name, names, data.columns))):
+    if names and data.columns and not same_names(names, data.columns):
         pairs = {"lacks": (names, set(data.columns)), "adds": (data.columns, set(names))}
         differences = {verb: [name for name in some if name not in others] for verb, (some, others) in pairs.items()}
         cause = " and ".join(f"{verb} {listing(some)}" for verb, some in differences.items() if some)

@@ -20,7 +20,7 @@ from daskseed.sources.columns import HEAD_ROWS, Features, choose_features
 from daskseed.sources.csv_cells import MISSING, Heading, find_heading, share_of_values
 from daskseed.sources.location import Location
 from daskseed.sources.plan import block_rows, plan_blocks
-from daskseed.sources.source import Options, Source, check_not_empty, same_name
+from daskseed.sources.source import Options, Source, check_not_empty, same_names
 from daskseed.sources.spool import LoadSpooled, Spool
 
 duckdb = require("duckdb", "tables")
@@ -137,7 +137,7 @@ def open_csv(location: Location, paths: Sequence[str], options: Options) -> Sour
                 own = choose_features(heading.columns, options, heading.head)
                 own = replace(own, columns=tuple(replace(column, dtype=np.dtype(np.float64)) for column in own.columns))
                 features = features or own
-                if len(own.names) != len(features.names) or not all(map(same_name, own.names, features.names)):
+                if not same_names(own.names, features.names):
                     raise DataError(f"{file.name} has other columns than the first file; make the files agree.")
                 sums, last, count = np.zeros(own.width), np.zeros(own.width), 0
                 for columns, ids in file.batches(heading, own, options.skip_missing):

@@ -121,6 +121,10 @@ def same_name(a: str, b: str) -> bool:
     return a.strip().casefold() == b.strip().casefold()
 
 
+def same_names(a: Sequence[str], b: Sequence[str]) -> bool:
+    return len(a) == len(b) and all(map(same_name, a, b))
+
+
 def listing(names: Sequence[object], most: int = 12) -> str:
     """Names for an error message."""
     shown = ", ".join(repr(name) for name in names[:most])

@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
+import zarr
 
 import daskseed
 
@@ -42,3 +44,13 @@ def test_converted_data(stored):
     data = daskseed.read(stored / "data.zarr")
     assert data.columns == ("a", "b")
     np.testing.assert_array_equal(data.array, TABLE)
+
+
+LABELS = [0, 0, -1, 1, 1, 1]
+
+
+def test_labels_in_each_form(stored):
+    assert zarr.open_array(stored / "labels.zarr")[:].tolist() == LABELS
+    assert pd.read_parquet(stored / "labels.parquet").to_dict("list") == {"name": list("uvwxyz"), "cluster": LABELS}
+    cover = xr.open_zarr(stored / "map.zarr")["cluster"]
+    assert (cover.values.ravel().tolist(), cover.y.values.tolist()) == (LABELS, [10, 20])

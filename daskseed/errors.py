@@ -1,8 +1,22 @@
 """The errors that daskseed raises. Each one names the cause and the remedy."""
 
+import re
+
+# A password may hold any character, so it runs to the last @. A number after the colon is a port.
+_USER = re.compile(r"(?<=://)(?:[^/:@\s]*:(?!\d+/)\S*|[^/@\s]*)@")
+_QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*")
+
+
+def without_keys(text: str) -> str:
+    """The text, with the user, password and query taken out of each URL in it."""
+    return _QUERY.sub(r"\1", _USER.sub("", text))
+
 
 class DaskseedError(Exception):
-    """Base of every error that daskseed raises on purpose."""
+    """Base of every error that daskseed raises on purpose. No URL in its message keeps a key."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(without_keys(message))
 
 
 class ArgumentError(DaskseedError, ValueError):
@@ -43,3 +57,11 @@ class ClusterError(DaskseedError, ConnectionError):
 
 class MissingExtraError(DaskseedError, ImportError):
     """An optional dependency is not installed."""
+
+
+def unseen(name: str) -> StoreError:
+    """The error for a path that the driver saw and a task does not."""
+    return StoreError(
+        f"the workers cannot see {name}, or it has been removed; "
+        "put it on a disk that every worker mounts at the same path, or in an object store."
+    )

@@ -17,10 +17,10 @@ from daskseed.engine.lazy import map_rows
 from daskseed.engine.scan import Scan
 from daskseed.engine.writing import ChunkWriter, Leftovers, WriteRows, create_array
 from daskseed.errors import ArgumentError
-from daskseed.files.atomic import staged
+from daskseed.files.kinds import DATA
+from daskseed.files.output import Draft, Output
 from daskseed.kernels.rows import Rows
 from daskseed.sources.plan import block_rows
-from daskseed.sources.zarr_store import CONVERTED_FORMAT, CONVERTED_VERSION
 from daskseed.summaries.block import Block, Read
 
 _SPARSE_CHUNK = 2**18
@@ -35,23 +35,23 @@ def convert(X: Any, path: str | os.PathLike[str], overwrite: bool, progress: boo
         raise ArgumentError("a converted store keeps the data's own units; give standardize=True when you cluster it.")
     problem = pose(data, progress=progress)
     scan, source = problem.scan, data.source
-    with staged(path, overwrite, source.name) as draft:
+    output = Output(path, DATA, overwrite, source.inputs)
+    with output.drafting() as draft:
         node = (_write_dense if source.nonzeros is None else _write_sparse)(scan, draft)
         columns = source.columns and list(source.columns)
-        node.attrs.update(
-            format=CONVERTED_FORMAT, version=CONVERTED_VERSION, columns=columns, skip_missing=bool(scan.skipped)
-        )
+        node.attrs.update(format=DATA.format, version=DATA.version, columns=columns, skip_missing=bool(scan.skipped))
+        output.commit(draft)
     report("convert", problem, seeded=False)
 
 
-def _write_dense(scan: Scan, draft: Path) -> Any:
+def _write_dense(scan: Scan, draft: Draft) -> Any:
     source = scan.source
     if len(source.plan.shape) > 1:  # tiles are not runs of rows
         flat = map_rows(scan, checked_points, source.dtype, np.nan, source.width).reshape(-1, source.width)
         scan.source, scan.skip_missing = read(flat).source, True
     # Chunks are a quarter of a block, so that little waits in the tree for a neighbour.
     chunks = (min(max(1, block_rows(source.row_bytes) // 4), scan.n_rows), source.width)
-    array = create_array(draft, (scan.n_rows, source.width), chunks, source.dtype)
+    array = create_array(draft.path, (scan.n_rows, source.width), chunks, source.dtype)
     scan.read(WriteRows(ChunkWriter(array, draft), checked_points, np.nan))
     return array
 
@@ -96,12 +96,12 @@ class _WriteCsr(Read[list[Leftovers]]):
         return [writer.merge(own) for writer, own in zip(self.writers, zip(*summaries, strict=True), strict=True)]
 
 
-def _write_sparse(scan: Scan, draft: Path) -> Any:
+def _write_sparse(scan: Scan, draft: Draft) -> Any:
     """CSR, as AnnData lays it out."""
     source, starts = scan.source, np.cumsum([0, *scan.read(_CountNonzeros())]).tolist()
     shape = [scan.n_rows, source.width]
     group = zarr.create_group(
-        draft, attributes={"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": shape}
+        draft.path, attributes={"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": shape}
     )
     parts = {
         "data": (starts[-1], source.dtype),
@@ -109,7 +109,7 @@ def _write_sparse(scan: Scan, draft: Path) -> Any:
         "indptr": (scan.n_rows + 1, np.int64),
     }
     writers = [
-        ChunkWriter(create_array(draft / name, [length], [max(1, min(length, _SPARSE_CHUNK))], dtype), draft)
+        ChunkWriter(create_array(draft.path / name, [length], [max(1, min(length, _SPARSE_CHUNK))], dtype), draft)
         for name, (length, dtype) in parts.items()
     ]
     scan.read(_WriteCsr(writers, dict(zip(source.plan.edges[0].tolist(), starts, strict=True))))

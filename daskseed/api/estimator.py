@@ -4,6 +4,7 @@ import os
 import warnings
 from typing import Any, Self
 
+import dask
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -162,6 +163,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             self.feature_names_in_ = np.array(scan.source.columns, object)
         scan.weights = None
         self.labels_ = labels_of(scan, self._centers(scan), best.labels)
+        self._labels_pickle = scan.source.in_memory or scan.source.local_path
         self.n_reads_ = whole_reads(scan)
         report("KMeans", problem)
         if run.ending == "max_iter":
@@ -289,6 +291,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out a lazy ``labels_`` whose graph could hold the data, or the keys to it."""
+        state = dict(super().__getstate__())
+        if not state.get("_labels_pickle", True):
+            state.pop("labels_", None)
+        if dask.is_dask_collection(self.init):
+            state["init"] = np.asarray(self.init)
+        return state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -12,14 +12,13 @@ import zarr
 
 from daskseed.api.results import LABEL_NAME, Centers
 from daskseed.engine.scan import Scan
-from daskseed.engine.writing import ChunkWriter, WriteRows, check_shared, create_array
+from daskseed.engine.writing import ChunkWriter, WriteRows, create_array
 from daskseed.errors import ArgumentError
 from daskseed.extras import require
-from daskseed.files.atomic import staged
+from daskseed.files.kinds import LABELS
+from daskseed.files.output import Draft, Output
 from daskseed.sources.source import Source
 from daskseed.summaries.block import Block, Read
-
-FORMAT, VERSION = "daskseed-labels", 1
 
 
 def write_labels(scan: Scan, centers: Centers, path: str | os.PathLike[str], overwrite: bool) -> None:
@@ -31,26 +30,28 @@ def write_labels(scan: Scan, centers: Centers, path: str | os.PathLike[str], ove
         raise ArgumentError("a cube's labels are a map, not a table; end the output's name in .zarr.")
     if source.id_name is not None and not as_table:
         raise ArgumentError(f"a Zarr array has no place for id={source.id_name!r}; end the output's name in .parquet.")
-    with staged(path, overwrite, source.name) as draft:
+    output = Output(path, LABELS, overwrite, source.inputs)
+    with output.drafting() as draft:
         (_write_table if as_table else _write_array)(scan, centers, draft)
+        output.commit(draft)
 
 
-def _write_array(scan: Scan, centers: Centers, draft: Path) -> None:
+def _write_array(scan: Scan, centers: Centers, draft: Draft) -> None:
     source, plan = scan.source, scan.source.plan
-    attributes: dict[str, Any] = {"format": FORMAT, "version": VERSION, "n_clusters": len(centers.points)}
-    folder, names = draft, None
+    attributes: dict[str, Any] = {"format": LABELS.format, "version": LABELS.version, "n_clusters": len(centers.points)}
+    folder, names = draft.path, None
     if source.coordinates is not None:
-        folder, names = draft / LABEL_NAME, source.dims
-        attributes |= _write_coordinates(source, draft)
+        folder, names = draft.path / LABEL_NAME, source.dims
+        attributes |= _write_coordinates(source, draft.path)
     array = create_array(
         folder, plan.shape, plan.regular_chunks, np.int32, fill_value=-1, attributes=attributes, dimension_names=names
     )
-    scan.read(WriteRows(ChunkWriter(array, folder), centers.labels, -1, "writing labels"))
+    scan.read(WriteRows(ChunkWriter(array, draft), centers.labels, -1, "writing labels"))
     if source.coordinates is not None:
         with warnings.catch_warnings():
             # xarray warns of a store without consolidated metadata, and Zarr of one with it.
             warnings.filterwarnings("ignore", "Consolidated metadata")
-            zarr.consolidate_metadata(str(draft))
+            zarr.consolidate_metadata(str(draft.path))
 
 
 def _write_coordinates(source: Source, draft: Path) -> dict[str, str]:
@@ -68,7 +69,7 @@ def _write_coordinates(source: Source, draft: Path) -> dict[str, str]:
 class _WriteParts(Read[None]):
     """A Parquet file for each block, named so that every reader takes them in row order."""
 
-    folder: Path
+    draft: Draft
     centers: Centers
     id_name: str | None
     title = "writing labels"
@@ -80,17 +81,17 @@ class _WriteParts(Read[None]):
             name: np.arange(rows.start, rows.stop) if self.id_name is None else block.ids,
             LABEL_NAME + "_" * (name == LABEL_NAME): block.fill_out(self.centers.labels(block), -1),
         }
-        check_shared(self.folder)
-        table = arrow.table(columns, metadata={"format": FORMAT, "version": str(VERSION)})
-        parquet.write_table(table, self.folder / f"part-{rows.start:020d}.parquet", write_page_checksum=True)
+        table = arrow.table(columns, metadata={"format": LABELS.format, "version": str(LABELS.version)})
+        with self.draft.writing():
+            parquet.write_table(table, self.draft.path / f"part-{rows.start:020d}.parquet", write_page_checksum=True)
 
     def merge(self, summaries: Sequence[None]) -> None:
         return None
 
 
-def _write_table(scan: Scan, centers: Centers, draft: Path) -> None:
+def _write_table(scan: Scan, centers: Centers, draft: Draft) -> None:
     require("pyarrow", "tables")
-    draft.mkdir()
+    draft.path.mkdir()
     source = scan.source
     scan.source = replace(source, load=source.load_with_ids or source.load)
     scan.read(_WriteParts(draft, centers, source.id_name))

@@ -7,9 +7,10 @@ import numpy as np
 
 from daskseed.api.inits import by_name
 from daskseed.files.archive import read_archive, write_archive
+from daskseed.files.kinds import MODEL
+from daskseed.files.output import Output
 from daskseed.kernels.metrics import Scaling
 
-VERSION = 1
 _FITTED = ("cluster_centers", "cluster_sizes", "inertia", "n_iter", "n_reads", "n_skipped")
 # These belong to one process or one machine, not to the model.
 _LEFT_OUT = ("callback", "checkpoint", "progress", "init")
@@ -32,11 +33,11 @@ def save_model(model: Any, path: str | os.PathLike[str], overwrite: bool) -> Non
         content["init"] = init if isinstance(init, str) else np.asarray(init, np.float64)
     if model._scaling is not None:
         content |= vars(model._scaling)
-    write_archive(path, "model", VERSION, content, overwrite)
+    write_archive(Output(path, MODEL, overwrite), content)
 
 
 def load_model(kind: type, path: str | os.PathLike[str]) -> Any:
-    content = read_archive(path, "model", VERSION)
+    content = read_archive(path, MODEL)
     model = kind(init=content.get("init", "seed"), **content["params"])
     for name in _FITTED:
         setattr(model, f"{name}_", content[name])

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from daskseed.engine.scan import Scan
+from daskseed.files.kinds import LABEL_NAME
 from daskseed.kernels.distances import all_costs
 from daskseed.sources.plan import block_rows
 from daskseed.summaries.block import Block
 from daskseed.summaries.values import RowValues, Tiles, assemble
-
-LABEL_NAME = "cluster"
 
 
 @dataclass(frozen=True, eq=False)

@@ -59,9 +59,11 @@ def convert(
 ) -> None:
     """Write the features of STORE to OUTPUT, a well-chunked Zarr store with checksums."""
     from daskseed.api import conversion
-    from daskseed.files.atomic import check_output
+    from daskseed.files.kinds import DATA
+    from daskseed.files.output import Output
+    from daskseed.sources.location import local_paths
 
-    check_output(output, overwrite, store)
+    Output(output, DATA, overwrite, local_paths(store))
     with cluster, summary() as lines:
         data = open_data()
         conversion.convert(data, output, overwrite, progress)

@@ -23,7 +23,7 @@ def _write_store(path: Path, rows: int, groups: int) -> None:
     """Gaussian groups whose sizes fall as 1/rank."""
     import numpy as np
 
-    from daskseed.engine.writing import ChunkWriter, create_array
+    from daskseed.engine.writing import create_array
 
     if (free := shutil.disk_usage(path.parent).free) < rows * _WIDTH * 4:
         raise StoreError(
@@ -31,13 +31,13 @@ def _write_store(path: Path, rows: int, groups: int) -> None:
         )
     rng = np.random.default_rng(0)
     means, shares = 3 * rng.standard_normal((groups, _WIDTH), np.float32), 1 / np.arange(1, groups + 1)
-    writer = ChunkWriter(create_array(path, (rows, _WIDTH), (_CHUNK_ROWS, _WIDTH), np.float32), path)
+    array = create_array(path, (rows, _WIDTH), (_CHUNK_ROWS, _WIDTH), np.float32)
     for start in range(0, rows, _CHUNK_ROWS):
         count = min(_CHUNK_ROWS, rows - start)
         values = means[rng.choice(groups, count, p=shares / shares.sum())] + rng.standard_normal(
             (count, _WIDTH), np.float32
         )
-        writer.write((slice(start, start + count),), values)
+        array[start : start + count] = values
 
 
 @click.command()

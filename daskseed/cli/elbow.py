@@ -48,10 +48,12 @@ def elbow(
     **settings: Any,
 ) -> None:
     """Print the cost of clustering STORE for each k, and suggest one."""
-    from daskseed.files.atomic import check_output, staged
+    from daskseed.files.kinds import PLAIN
+    from daskseed.files.output import Output
+    from daskseed.sources.location import local_paths
 
     if plot:
-        check_output(plot, overwrite, store)
+        picture = Output(plot, PLAIN, overwrite, local_paths(store, settings["sample_weight"]))
         if Path(plot).suffix.lower() not in (".png", ".svg", ".pdf"):
             raise click.UsageError(f"cannot tell a format from --plot {plot}; end it in .png, .svg or .pdf.")
         require("matplotlib", "plot").use("agg")
@@ -61,6 +63,7 @@ def elbow(
         click.echo("".join(f"{k:>6}  {cost:.6g}\n" for k, cost in zip(curve.ks, curve.costs, strict=True)))
         lines["suggested k"] = curve.best_k
         if plot:
-            with staged(plot, overwrite) as draft:
-                daskseed.plot.elbow(curve).figure.savefig(draft, format=Path(plot).suffix[1:].lower())
+            with picture.drafting() as draft:
+                daskseed.plot.elbow(curve).figure.savefig(draft.path)
+                picture.commit(draft)
             lines["plot"] = plot

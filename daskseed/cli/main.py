@@ -13,7 +13,7 @@ from daskseed.cli.demo import demo
 from daskseed.cli.elbow import elbow
 from daskseed.cli.model import fit, predict
 from daskseed.cli.seed import seed
-from daskseed.errors import DaskseedError
+from daskseed.errors import DaskseedError, without_keys
 
 _KEYWORD = re.compile(
     r"(?<![\w/'-])(absent_chunks|cache|center|checkpoint|columns|component|feature_dim|id|metric|missing|overwrite|standardize)"
@@ -43,7 +43,7 @@ def in_command_terms(message: str) -> str:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    click.echo(f"daskseed: {message}", err=True)
+    click.echo(f"daskseed: {without_keys(message)}", err=True)
     sys.exit(status)
 
 

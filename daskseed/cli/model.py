@@ -1,5 +1,6 @@
 """`daskseed fit` and `daskseed predict`."""
 
+import os
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -39,9 +40,12 @@ def fit(
     **settings: Any,
 ) -> None:
     """Cluster the rows of STORE, and save the model."""
-    from daskseed.files.atomic import check_output
+    from daskseed.files.kinds import MODEL
+    from daskseed.files.output import Output
+    from daskseed.sources.location import local_paths
 
-    if check_output(output, overwrite, store) == Path(settings["checkpoint"] or "").resolve():
+    file = Output(output, MODEL, overwrite, local_paths(store, sample_weight, settings["init"]))
+    if settings["checkpoint"] and file.target == Path(os.path.realpath(os.path.expanduser(settings["checkpoint"]))):
         raise click.UsageError("--checkpoint and --output name the same file; use two.")
     if (settings["init"] or "").lower().endswith(".npy"):
         settings["init"] = daskseed.read(settings["init"]).array.compute()
@@ -70,10 +74,11 @@ def predict(
     progress: bool,
 ) -> None:
     """Label each row of STORE with its nearest centre in MODEL."""
-    from daskseed.files.atomic import check_output
+    from daskseed.files.kinds import LABELS
+    from daskseed.files.output import Output
+    from daskseed.sources.location import local_paths
 
-    for source in (store, model):
-        check_output(output, overwrite, source)
+    Output(output, LABELS, overwrite, local_paths(store, model))
     fitted = daskseed.KMeans.load(model).set_params(progress=progress)
     with cluster, summary() as lines:
         fitted.write_labels(open_data(), output, overwrite=overwrite)

@@ -44,15 +44,17 @@ def seed(
     **settings: Any,
 ) -> None:
     """Find k starting centres for the rows of STORE."""
-    from daskseed.files.centers import check_centers_output, write_centers
+    from daskseed.files.centers import centers_output, write_centers
+    from daskseed.sources.location import local_paths
 
     settings = options.given(settings)
     for name in set().union(*METHODS.values()).intersection(settings).difference(METHODS[method]):
         flag = "-m" if name == "m" else f"--{name.replace('_', '-')}"
         raise click.UsageError(f"{flag} does not apply to --method {method}; leave it out.")
-    check_centers_output(output, overwrite, store)
+    file = centers_output(output, overwrite, local_paths(store, settings.get("sample_weight"), settings.get("cache")))
     with cluster, summary() as lines:
         data = open_data()
+        file.protect(data.source.inputs)
         centers = getattr(daskseed, method)(data, k, **settings)
-        write_centers(output, centers, data.columns, overwrite)
+        write_centers(file, centers, data.columns)
         lines["centres"] = f"{k:,} × {centers.shape[1]:,} by {method}, in {output}"

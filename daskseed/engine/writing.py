@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
-from daskseed.sources.location import unseen
+from daskseed.files.output import Draft
 from daskseed.sources.plan import Region, cells, extents, within
 from daskseed.summaries.block import Block, Read
 
@@ -33,20 +32,15 @@ def create_array(path: Path, shape: Sequence[int], chunks: Sequence[int], dtype:
     )
 
 
-def check_shared(folder: Path) -> None:
-    """A worker that lacks the folder would make it on its own disk, and the output would lack a part."""
-    if not os.path.isdir(folder):
-        raise unseen(f"the output's draft, {folder}")
-
-
 class ChunkWriter:
     """Writes each chunk once and whole, so tasks need no lock, and one that is repeated does no harm.
 
     A block that ends inside a chunk passes its part up the tree, to the merge that completes the chunk.
     """
 
-    def __init__(self, array: zarr.Array, folder: Path) -> None:
-        self._array, self._folder = array.with_config({"write_empty_chunks": True}), folder
+    def __init__(self, array: zarr.Array, draft: Draft) -> None:
+        self._array = array.with_config({"write_empty_chunks": True})
+        self._draft = draft
 
     def write(self, region: Region, values: np.ndarray) -> Leftovers:
         """Write values that cover a region of the leading axes, and all of the others."""
@@ -63,8 +57,8 @@ class ChunkWriter:
                 chunk = np.empty(extents(cover) + self._array.shape[len(cover) :], self._array.dtype)
                 for where, part in joined.pop(place):
                     chunk[within(where, cover)] = part
-                check_shared(self._folder)
-                self._array[cover] = chunk
+                with self._draft.writing():
+                    self._array[cover] = chunk
         return joined
 
     def _cover(self, place: tuple[int, ...]) -> Region:

@@ -1,19 +1,20 @@
 """Centres as `.npy`, or as CSV for a spreadsheet."""
 
 import csv
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from daskseed.errors import ArgumentError
-from daskseed.files.atomic import check_output, staged
+from daskseed.files.kinds import PLAIN
+from daskseed.files.output import Output
 
 
-def check_centers_output(path: str, overwrite: bool, source: str) -> None:
-    check_output(path, overwrite, source)
-    if Path(path).suffix.lower() not in (".npy", ".csv"):
+def centers_output(path: str, overwrite: bool, inputs: Iterable[str]) -> Output:
+    output = Output(path, PLAIN, overwrite, inputs)
+    if output.suffix not in (".npy", ".csv"):
         raise ArgumentError(f"cannot tell a format from the output's name, {path}; end it in .npy or .csv.")
+    return output
 
 
 def _as_text(cell: str) -> str:
@@ -21,13 +22,13 @@ def _as_text(cell: str) -> str:
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
-def write_centers(path: str, centers: np.ndarray, columns: Sequence[str] | None, overwrite: bool) -> None:
-    with staged(path, overwrite) as draft:
-        if Path(path).suffix.lower() == ".npy":
-            with open(draft, "wb") as binary:
-                np.save(binary, centers)
-            return
-        with open(draft, "w", newline="", encoding="utf-8") as text:
-            writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-            writer.writerow(map(_as_text, columns or [f"x{j}" for j in range(centers.shape[1])]))
-            writer.writerows(center.tolist() for center in centers)
+def write_centers(output: Output, centers: np.ndarray, columns: Sequence[str] | None) -> None:
+    with output.drafting() as draft:
+        if output.suffix == ".npy":
+            np.save(draft.path, centers)
+        else:
+            with open(draft.path, "w", newline="", encoding="utf-8") as text:
+                writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+                writer.writerow(map(_as_text, columns or [f"x{j}" for j in range(centers.shape[1])]))
+                writer.writerows(center.tolist() for center in centers)
+        output.commit(draft)

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,8 @@ import zarr
 from daskseed.engine.scan import Scan
 from daskseed.engine.writing import ChunkWriter, Leftovers, create_array
 from daskseed.errors import MismatchError, OutputExistsError
-from daskseed.files.atomic import check_output, staged
+from daskseed.files.kinds import DISTANCES
+from daskseed.files.output import Output
 from daskseed.local.chosen import Chosen
 from daskseed.methods.by_weight import choose_first
 from daskseed.methods.problem import Problem, first_difference
@@ -24,20 +24,18 @@ from daskseed.summaries.draws import Draws
 from daskseed.summaries.sampling import Sample
 from daskseed.summaries.table import Table
 
-FORMAT, VERSION = "daskseed-distances", 1
-
 
 def read_record(path: str | os.PathLike[str]) -> dict[str, Any] | None:
     """What a cache says about itself, or None if there is nothing at the path yet."""
-    if not Path(path).expanduser().exists():
+    if not os.path.exists(os.path.expanduser(path)):
         return None
     try:
         record = dict(zarr.open_array(Location(path).url, mode="r").attrs)
-    except (OSError, ValueError):
+    except (OSError, ValueError, TypeError, AttributeError, KeyError):  # Zarr's errors for metadata that is not its own
         record = {}
-    if record.get("format") != FORMAT:
+    if record.get("format") != DISTANCES.format:
         raise OutputExistsError(f"cache={os.fspath(path)!r} exists and is not a daskseed cache; choose another path.")
-    if record["version"] != VERSION:
+    if record["version"] != DISTANCES.version:
         raise MismatchError(f"the cache {path} has format version {record['version']}; upgrade daskseed to use it.")
     return record
 
@@ -72,7 +70,7 @@ class CachedDistances:
         )
         self._identity = problem.identity()
         if self.record is None:
-            check_output(path, overwrite=False, source=problem.scan.source.name)
+            self._output = Output(path, DISTANCES, overwrite=False, inputs=problem.scan.source.inputs)
         elif difference := first_difference(self.record, self._identity):
             raise MismatchError(
                 f"the cache {path} is stale: it was made with {difference}; delete it, or choose another path."
@@ -115,17 +113,18 @@ class CachedDistances:
 
     def _write(self, draws: Draws) -> Sample:
         scan, plan = self._problem.scan, self._problem.scan.source.plan
-        with staged(self._path, overwrite=False) as draft:
-            array = create_array(draft, plan.shape, plan.regular_chunks, np.float64)
+        with self._output.drafting() as draft:
+            array = create_array(draft.path, plan.shape, plan.regular_chunks, np.float64)
             sample, _ = scan.read(_DrawAndWrite(draws, ChunkWriter(array, draft)))
             total_cost, total_weight = (float(selection.totals[0]) for selection in sample.selections)
             record: dict[str, Any] = {
-                "format": FORMAT,
-                "version": VERSION,
+                "format": DISTANCES.format,
+                "version": DISTANCES.version,
                 **self._identity,
                 "total_cost": total_cost,
                 "total_weight": total_weight,
             }
             array.update_attributes(record)
+            self._output.commit(draft)
         self.record = record
         return sample

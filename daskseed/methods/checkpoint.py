@@ -9,12 +9,12 @@ import numpy as np
 
 from daskseed.errors import MismatchError
 from daskseed.files.archive import read_archive, write_archive
-from daskseed.files.atomic import check_output
+from daskseed.files.kinds import CHECKPOINT
+from daskseed.files.output import Output
 from daskseed.kernels.keyed import Randomness, row_digests
 from daskseed.methods.lloyd import Measured, Run
 from daskseed.methods.problem import Problem, first_difference
 
-VERSION = 1
 _SPOTS, _ROWS_PER_SPOT = 4, 16
 
 
@@ -28,11 +28,7 @@ class State:
 
 
 def saved_seed(path: str | os.PathLike[str]) -> int | None:
-    return (
-        int(read_archive(path, "checkpoint", VERSION)["options"]["random_state"])
-        if Path(path).expanduser().exists()
-        else None
-    )
+    return int(read_archive(path, CHECKPOINT)["options"]["random_state"]) if Path(path).expanduser().exists() else None
 
 
 def _spot_check(problem: Problem) -> str:
@@ -47,13 +43,13 @@ def _spot_check(problem: Problem) -> str:
 
 class Checkpoint:
     def __init__(self, path: str | os.PathLike[str], problem: Problem, options: dict[str, Any]) -> None:
-        check_output(path, overwrite=True, source=problem.scan.source.name)
+        self._output = Output(path, CHECKPOINT, overwrite=True, inputs=problem.scan.source.inputs)
         self._path, self._options, self._spots = path, problem.identity() | options, _spot_check(problem)
 
     def load(self) -> State:
         if not Path(self._path).expanduser().exists():
             return State()
-        content = read_archive(self._path, "checkpoint", VERSION)
+        content = read_archive(self._path, CHECKPOINT)
         difference = first_difference(content["options"], self._options)
         if difference is None and content["spots"] != self._spots:
             difference = "other data"
@@ -66,11 +62,8 @@ class Checkpoint:
     def save(self, state: State) -> None:
         content = {"options": self._options, "spots": self._spots, "number": state.number}
         write_archive(
-            self._path,
-            "checkpoint",
-            VERSION,
+            self._output,
             content | _pack(state.run, "run") | _pack(state.winner, "winner"),
-            overwrite=True,
         )
 
 

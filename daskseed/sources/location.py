@@ -7,30 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any, TypeVar
-from urllib.parse import unquote
 
 import fsspec
 
-from daskseed.errors import ArgumentError, DaskseedError, NotFoundError, StoreError
+from daskseed.errors import ArgumentError, DaskseedError, NotFoundError, StoreError, unseen, without_keys
 from daskseed.extras import missing_extra
+from daskseed.sources.secrets import check_url, scrub
 
 T = TypeVar("T")
-
-_USER = re.compile(r"(?<=://)[^/@\s]+@")
-_QUERY = re.compile(r"(://[^\s?]*)\?([^\s'\"]*)")
-_PUBLIC_OPTIONS = ("endpoint_url", "region_name")
-
-
-def _secrets(options: Any) -> Iterator[str]:
-    if isinstance(options, Mapping):
-        for name, value in options.items():
-            if name not in _PUBLIC_OPTIONS:
-                yield from _secrets(value)
-    elif isinstance(options, list | tuple):
-        for value in options:
-            yield from _secrets(value)
-    elif isinstance(options, str) and len(options) > 3:
-        yield options
 
 
 def _walk(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
@@ -39,6 +23,13 @@ def _walk(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
         for name in os.listdir(folder):
             path = f"{folder}/{name}"
             yield from _walk(path, (*above, real)) if os.path.isdir(path) else [path]
+
+
+def local_paths(*names: Any) -> list[str]:
+    """The local files and folders that these paths or URLs name, also at the end of a chain such as zip://::file://."""
+    parts = [os.fspath(name).rpartition("::")[2] for name in names if isinstance(name, str | os.PathLike)]
+    paths = [re.sub("^(file|local)://", "", part) for part in parts]
+    return [path for path in paths if "://" not in path]
 
 
 class Location:
@@ -51,9 +42,9 @@ class Location:
             raise ArgumentError(f"storage_options applies to URLs, but {text} is a local path; leave it out.")
         self.url = text if self.remote else os.path.abspath(os.path.expanduser(text.removeprefix("file://")))
         self.options = dict(storage_options or {})
-        in_url = [part for user in _USER.findall(text) for part in user[:-1].split(":")[1:]]
-        self._secrets = sorted(_secrets([self.options, in_url, list(map(unquote, in_url))]), key=len, reverse=True)
-        self.name = _QUERY.sub(r"\1", _USER.sub("", text)) if self.remote else text
+        self.name = without_keys(text) if self.remote else text
+        if self.remote:
+            check_url(text)
 
     def __repr__(self) -> str:
         return self.name
@@ -112,10 +103,7 @@ class Location:
         return f"{self.name.rstrip('/')}/{self.relative(path)}".rstrip("/")
 
     def scrub(self, text: str) -> str:
-        text = _QUERY.sub(r"\1", _USER.sub("", text))
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return text
+        return scrub(text, self.url, self.options) if self.remote else text
 
     @contextmanager
     def reading(self, path: str | None = None) -> Iterator[None]:
@@ -132,10 +120,3 @@ class Location:
             raise StoreError(f"cannot read {name}: {type(error).__name__}: {cause}") from (
                 None if self.remote else error
             )
-
-
-def unseen(name: str) -> StoreError:
-    return StoreError(
-        f"the workers cannot see {name}, or it has been removed; "
-        "put it on a disk that every worker mounts at the same path, or in an object store."
-    )

@@ -12,7 +12,7 @@ import scipy.sparse
 
 from daskseed.errors import ArgumentError, ArgumentTypeError, DataError, NotFoundError
 from daskseed.sources.arrays import held_source, value_layout
-from daskseed.sources.location import Location
+from daskseed.sources.location import Location, local_paths
 from daskseed.sources.memory import as_array, open_memory
 from daskseed.sources.source import Options, Source, check_numbers
 
@@ -41,6 +41,8 @@ def open_source(data: Any, options: Options, storage_options: Mapping[str, Any] 
         with location.reading():
             source = _open_path(location, options)
         source.name = location.name
+        source.inputs = tuple(local_paths(data, *source.inputs))
+        source.local_path = not location.remote and not source.shipped
         return source
     if storage_options is not None:
         raise ArgumentError(f"storage_options applies to URLs, not to {type(data).__name__} objects; leave it out.")
@@ -53,7 +55,9 @@ def open_source(data: Any, options: Options, storage_options: Mapping[str, Any] 
     if is_a(data, "zarr", "Array", "Group"):
         from daskseed.sources.zarr_store import locate, open_zarr
 
-        return open_zarr(data, locate(data), options)
+        source = open_zarr(data, locate(data), options)
+        source.inputs = tuple(local_paths(str(data.store_path)))
+        return source
     if is_a(data, "dask.array", "Array"):
         from daskseed.sources.dask_array import open_dask_array
 
@@ -87,6 +91,12 @@ def _open_path(location: Location, options: Options) -> Source:
 
         return open_zarr(open_node(location), location, options)
     kind, paths = _find_files(location)
+    source = _open_files(kind, location, paths, options)
+    source.inputs = tuple(local_paths(*map(location.fs.unstrip_protocol, paths)))
+    return source
+
+
+def _open_files(kind: str, location: Location, paths: list[str], options: Options) -> Source:
     if kind == "Parquet":
         from daskseed.sources.parquet import open_parquet
 

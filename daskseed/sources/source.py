@@ -66,6 +66,8 @@ class Source:
     load: Loader
     graph: Mapping[Any, Any] = field(default_factory=dict)
     name: str = ""
+    inputs: tuple[str, ...] = ()  # the local files and folders that it reads, as far as they are known
+    local_path: bool = False  # tasks need nothing but a local path, so a graph holds neither values nor keys
     columns: tuple[str, ...] | None = None
     nonzeros: float | None = None  # in an average row, for sparse data
     shipped: bool = False  # pieces carry their values from the driver to the task

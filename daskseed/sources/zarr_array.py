@@ -2,6 +2,7 @@
 
 import math
 import os
+import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,11 @@ from typing import Any
 import numcodecs
 import numpy as np
 import zarr
-from zarr.storage import LocalStore, StorePath, WrapperStore
+from zarr.storage import LocalStore, StorePath, WrapperStore, ZipStore
 
-from daskseed.errors import DaskseedError, StoreError
+from daskseed.errors import DaskseedError, StoreError, unseen
 from daskseed.sources.arrays import StoredArray
-from daskseed.sources.location import Location, unseen
+from daskseed.sources.location import Location
 from daskseed.sources.plan import Region, cells, extents, within
 
 _ADVICE = 'pass absent_chunks="fill" to daskseed.read, or absent_chunks="skip" to leave out its rows'
@@ -41,6 +42,12 @@ def _decode(data: Any, codecs: Sequence[Any], size: int) -> Any:
         if end.tobytes() != _UNWRITTEN:
             return out
     return codecs[0].decode(data)
+
+
+def zip_path(store: Any) -> str | None:
+    """The file of a ZipStore. A wrapper tells what it wraps only in its text."""
+    _, found, path = str(store).partition("zip://")
+    return os.path.abspath(path) if found and isinstance(store, ZipStore | WrapperStore) else None
 
 
 class _Watch(WrapperStore[Any]):
@@ -85,6 +92,7 @@ class ZarrArray(StoredArray):
         self._ends_in_blosc = array.shards is None and names[-1:] == ["blosc"]
         self._codecs: Sequence[Any] | None = None
         self._visible = False
+        self._zip = zip_path(array.store)
         if type(array.store) is LocalStore:
             self._store = LocalStore(Path(array.store.root).absolute(), read_only=True)
             self._plan_direct_reads(array, names)
@@ -106,7 +114,16 @@ class ZarrArray(StoredArray):
             self._stored_type, self._order = array.dtype.newbyteorder(">" if big else "<"), "C"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_visible": False}
+        # A ZipStore is unpickled in the mode that it was opened in, and "w" would empty the archive.
+        return {**vars(self), "_visible": False, "_store": None if self._zip else self._store}
+
+    def _open_store(self) -> Any:
+        if self._store is None and self._zip:
+            if os.path.exists(self._zip) and not zipfile.is_zipfile(self._zip):
+                raise StoreError(f"{self._zip} is still being written; close its ZipStore, and open it to read.")
+            with self.location.reading():
+                self._store = zarr.open_array(ZipStore(self._zip, mode="r"), path=self._path, mode="r").store
+        return self._store
 
     def read(self, region: Region) -> tuple[np.ndarray, list[Region]]:
         values, absent = (
@@ -153,7 +170,7 @@ class ZarrArray(StoredArray):
                 return None
 
     def _read_with_zarr(self, region: Region) -> tuple[np.ndarray, set[str]]:
-        watch = _Watch(self._store, self)
+        watch = _Watch(self._open_store(), self)
         array: Any = zarr.Array(zarr.AsyncArray(self._metadata, StorePath(watch, self._path)))
         try:
             return np.asarray(array[region]), watch.absent

@@ -9,6 +9,7 @@ from zarr.storage import FsspecStore, LocalStore
 
 from daskseed.errors import ArgumentError, DataError, MismatchError
 from daskseed.extras import require
+from daskseed.files.kinds import DATA
 from daskseed.sources.anndata import open_anndata, open_matrix
 from daskseed.sources.arrays import Layout, plain_layout, stored_source, value_layout
 from daskseed.sources.cubes import decoded, open_cube
@@ -16,8 +17,6 @@ from daskseed.sources.location import Location
 from daskseed.sources.packing import declares_no_data, is_no_data, unpacked
 from daskseed.sources.source import Options, Source, choose_component
 from daskseed.sources.zarr_array import ZarrArray
-
-CONVERTED_FORMAT, CONVERTED_VERSION = "daskseed-data", 1
 
 
 def locate(node: Any) -> Location:
@@ -131,8 +130,8 @@ def _parent(array: zarr.Array, location: Location) -> tuple[Any, str, Location]:
 
 def _as_converted(node: Any, source: Source) -> Source:
     """A store that `daskseed convert` wrote knows its columns, and whether it has rows to skip."""
-    if node.attrs.get("format") == CONVERTED_FORMAT:
-        if node.attrs["version"] != CONVERTED_VERSION:
+    if node.attrs.get("format") == DATA.format:
+        if node.attrs["version"] > DATA.version:
             raise MismatchError(f"this store has format version {node.attrs['version']}; upgrade daskseed to open it.")
         source.columns, source.declares_missing = (
             node.attrs["columns"] and tuple(node.attrs["columns"]),

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import dask.array as da
 import numpy as np
@@ -13,6 +14,8 @@ from sklearn.utils.estimator_checks import check_estimator
 import daskseed
 from daskseed import KMeans
 from daskseed.files.archive import write_archive
+from daskseed.files.kinds import MODEL
+from daskseed.files.output import Output
 from daskseed.methods.starts import STARTS
 from tests import oracles
 from tests.stores import blobs, counted
@@ -172,8 +175,9 @@ def test_a_file_that_is_no_model_or_is_damaged_or_newer(X, tmp_path):
         path.write_bytes(content)
         with pytest.raises(OSError, match="not a daskseed model"):
             KMeans.load(path)
-    write_archive(path, "model", 2, {}, overwrite=True)
-    with pytest.raises(ValueError, match="version 2; upgrade"):
+    path.unlink()
+    write_archive(Output(path, replace(MODEL, version=99), overwrite=False), {})
+    with pytest.raises(ValueError, match="version 99; upgrade"):
         KMeans.load(path)
 
 

@@ -15,7 +15,8 @@ from threadpoolctl import threadpool_info
 
 import daskseed
 from daskseed.api.conversion import convert
-from daskseed.files import atomic
+from daskseed.files.kinds import DATA
+from daskseed.files.output import Output
 from tests import oracles
 from tests.formats import frame
 from tests.stores import blobs, write_zarr
@@ -62,17 +63,19 @@ def test_a_driver_killed_at_any_point_leaves_the_old_output_or_the_new(name, wor
 def test_an_output_that_had_stepped_aside_comes_back(tmp_path):
     code = """
 import os, pathlib, sys
-from daskseed.files import atomic
-atomic._exchange = lambda *_: False
+from daskseed.files import kinds, output
+output._exchange = lambda *_: False
 pathlib.Path.replace = lambda *_: os._exit(9)
-with atomic.staged(sys.argv[1], overwrite=True) as draft:
-    draft.mkdir()
+store = output.Output(sys.argv[1], kinds.DATA, overwrite=True)
+with store.drafting() as draft:
+    draft.path.mkdir()
+    store.commit(draft)
 """
-    path = write_zarr(tmp_path / "x.zarr", np.ones((2, 2)))
+    convert(np.ones((2, 2)), path := tmp_path / "x.zarr", overwrite=False, progress=False)
     assert subprocess.run([sys.executable, "-c", code, path]).returncode == 9
     assert not path.exists()
     with pytest.raises(FileExistsError):
-        atomic.check_output(path, overwrite=False)
+        Output(path, DATA, overwrite=False)
     assert daskseed.inertia(path, [[0, 0]]) == 4
 
 

@@ -1,0 +1,121 @@
+"""The kinds of output, and how to tell that what lies at a path is one of them and nothing more."""
+
+import json
+import re
+import zipfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+
+from daskseed.extras import require
+
+LABEL_NAME = "cluster"
+
+_CHUNK_OR_METADATA = r"(zarr\.json|c(/\d+)*)"
+_PARQUET_PART = re.compile(r"part-\d{20}\.parquet")
+
+
+@dataclass(frozen=True)
+class Existing:
+    """What is at an output's path already."""
+
+    is_folder: bool
+    files: Sequence[str]  # below a folder, relative to it
+    open: Callable[[str], IO[bytes]]  # one of `files`, or with "" the file itself
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of output.
+
+    ``own_files(existing, format)`` gives the files that belong to such an output, or None if it is no such output.
+    """
+
+    format: str
+    version: int
+    title: str
+    own_files: Callable[[Existing, str], Sequence[str] | None]
+
+    def objection(self, existing: Existing) -> str | None:
+        """Why `overwrite` may not replace this, as words to follow its name."""
+        if _is_empty(existing):
+            return None
+        try:
+            own = self.own_files(existing, self.format)
+        except (OSError, ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile):
+            own = None
+        if own is None:
+            return f"is not {self.title}"
+        others = sorted(set(existing.files).difference(own))
+        return f"holds {others[0]}, which daskseed did not write" if others else None
+
+
+def _is_empty(existing: Existing) -> bool:
+    if existing.is_folder:
+        return not existing.files
+    with existing.open("") as file:
+        return not file.read(1)
+
+
+def _any_file(existing: Existing, format: str) -> Sequence[str] | None:
+    """A plain `.npy`, CSV or picture has no place for a mark of ours."""
+    return None if existing.is_folder else []
+
+
+def _archive(existing: Existing, format: str) -> Sequence[str] | None:
+    with existing.open("") as file:
+        header = json.loads(str(np.lib.npyio.NpzFile(file, allow_pickle=False)["header"]))
+    return [] if header["format"] == format else None
+
+
+def _zarr_metadata(existing: Existing, node: str = "") -> dict[str, Any]:
+    with existing.open(f"{node}/zarr.json".lstrip("/")) as file:
+        return dict(json.load(file))
+
+
+def _files_of_arrays(existing: Existing, arrays: Sequence[str]) -> list[str]:
+    """The root's own metadata and chunks, and those of the named arrays below it."""
+    folders = "|".join(["", *(f"{re.escape(array)}/" for array in arrays)])
+    return list(filter(re.compile(f"({folders}){_CHUNK_OR_METADATA}").fullmatch, existing.files))
+
+
+def _zarr_store(existing: Existing, format: str) -> Sequence[str] | None:
+    """An array, or the three arrays of a CSR matrix."""
+    if _zarr_metadata(existing)["attributes"]["format"] != format:
+        return None
+    return _files_of_arrays(existing, ["data", "indices", "indptr"])
+
+
+def _label_map(existing: Existing, format: str) -> Sequence[str] | None:
+    labels = _zarr_metadata(existing, LABEL_NAME)
+    if labels["attributes"]["format"] != format:
+        return None
+    coordinates = labels["attributes"].get("coordinates", "").split()
+    return _files_of_arrays(existing, [LABEL_NAME, *labels["dimension_names"], *coordinates])
+
+
+def _parquet_parts(existing: Existing, format: str) -> Sequence[str] | None:
+    def is_ours(name: str) -> bool:
+        with existing.open(name) as file:
+            metadata = require("pyarrow.parquet", "tables").read_schema(file).metadata
+        return bool(metadata and metadata.get(b"format") == format.encode())
+
+    return [name for name in existing.files if _PARQUET_PART.fullmatch(name) and is_ours(name)] or None
+
+
+def _labels(existing: Existing, format: str) -> Sequence[str] | None:
+    if f"{LABEL_NAME}/zarr.json" in existing.files:
+        return _label_map(existing, format)
+    if "zarr.json" in existing.files:
+        return _zarr_store(existing, format)
+    return _parquet_parts(existing, format)
+
+
+PLAIN = Kind("", 0, "a plain file", _any_file)
+MODEL = Kind("daskseed-model", 1, "a daskseed model", _archive)
+CHECKPOINT = Kind("daskseed-checkpoint", 1, "a daskseed checkpoint", _archive)
+DISTANCES = Kind("daskseed-distances", 1, "a daskseed cache", _zarr_store)
+LABELS = Kind("daskseed-labels", 1, "a set of labels that daskseed wrote", _labels)
+DATA = Kind("daskseed-data", 1, "a store that `daskseed convert` wrote", _zarr_store)

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from daskseed.api.curve import Elbow, elbow
-    from daskseed.api.dataset import Dataset, read
+    from daskseed.api.dataset import Dataset
     from daskseed.api.estimator import KMeans
     from daskseed.api.measures import Proposal, inertia, proposal
-    from daskseed.api.refined import kmeans_parallel, seed
-    from daskseed.api.seeding import afkmc2, afkmc2_c, kmc2, kmpp
+    from daskseed.api.reading import read
+    from daskseed.api.seeding import afkmc2, afkmc2_c, kmc2, kmeans_parallel, kmpp, seed
 
 __version__ = "0.1.0"
 __all__ = [
@@ -33,10 +33,10 @@ __all__ = [
 _HOMES = {
     "curve": ("Elbow", "elbow"),
     "estimator": ("KMeans",),
-    "dataset": ("Dataset", "read"),
+    "dataset": ("Dataset",),
+    "reading": ("read",),
     "measures": ("Proposal", "inertia", "proposal"),
-    "refined": ("kmeans_parallel", "seed"),
-    "seeding": ("afkmc2", "afkmc2_c", "kmc2", "kmpp"),
+    "seeding": ("afkmc2", "afkmc2_c", "kmc2", "kmeans_parallel", "kmpp", "seed"),
 }
 
 

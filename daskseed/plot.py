@@ -1,20 +1,22 @@
 """Pictures of clusters, seeds and the elbow curve. Each function returns its matplotlib Axes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from daskseed.api.arguments import RandomState, check_count, check_seed
+from daskseed.api.arguments import RandomState, check_centers, check_count, check_seed
 from daskseed.api.curve import Elbow
+from daskseed.api.dataset import Dataset
 from daskseed.api.estimator import KMeans
-from daskseed.api.problems import center_points, pose
+from daskseed.api.jobs import center_points, make_job
+from daskseed.api.model import Model
+from daskseed.engine.job import Job, Purpose
 from daskseed.extras import require
-from daskseed.kernels.distances import nearest
 from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.rows import Rows, as_dense
 from daskseed.methods.by_weight import draw_by_weight
-from daskseed.methods.problem import Problem
 
 __all__ = ["clusters", "elbow", "seeds"]
 
@@ -44,23 +46,29 @@ def clusters(
     -------
     matplotlib.axes.Axes
     """
-    fitted = isinstance(model, KMeans)
-    problem = model._pose(X) if fitted else pose(X)
-    scan, centers = problem.scan, center_points(problem.scan, getattr(model, "cluster_centers_", model))
-    points = _sample(problem, max_points, random_state)
-    ax, place = _frame(ax, problem, points)
+    if isinstance(model, KMeans):
+        fitted = model._model
+    else:
+        job = make_job(X)
+        X = Dataset(job.source)
+        centers = check_centers("centers", getattr(model, "cluster_centers_", model), job.source)
+        fitted = Model(centers, job.space.metric, job.space.scaling, job.source.schema.columns)
+    job = fitted.job(X, Purpose.MEASURE)
+    search = fitted.search(job)
+    centers = search.points
+    points = _sample(job, max_points, random_state)
+    ax, place = _frame(ax, job, points)
     palette = _palette(len(centers))
     ax.scatter(
         *place(points),
-        c=palette[nearest(points, centers, scan.space.metric.norm).labels],
+        c=palette[search.nearest(points).labels],
         **_dots(points),
         label="rows",
     )
     if held_out is not None:
-        other = model._pose(held_out) if fitted else pose(held_out, scaling=scan.space.scaling)
-        center_points(other.scan, getattr(model, "cluster_centers_", model))  # checks the width
+        other = fitted.job(held_out, Purpose.MEASURE)
         points = _sample(other, max_points, random_state)
-        colors = palette[nearest(points, centers, scan.space.metric.norm).labels]
+        colors = palette[search.nearest(points).labels]
         ax.scatter(
             *place(points),
             c=colors,
@@ -90,9 +98,9 @@ def seeds(X: Any, centers: Any, *, ax: Any = None, max_points: int = 5000, rando
     -------
     matplotlib.axes.Axes
     """
-    problem = pose(X)
-    centers, points = center_points(problem.scan, centers), _sample(problem, max_points, random_state)
-    ax, place = _frame(ax, problem, points)
+    job = make_job(X)
+    centers, points = center_points(job, centers), _sample(job, max_points, random_state)
+    ax, place = _frame(ax, job, points)
     ax.scatter(*place(points), c="0.6", **_dots(points), label="rows")
     ax.scatter(*place(centers), c="crimson", marker="X", s=_mark_size(centers), edgecolors="white", label="seeds")
     return ax
@@ -124,21 +132,20 @@ def elbow(curve: Elbow, *, ax: Any = None) -> Any:
     return ax
 
 
-def _sample(problem: Problem, max_points: int, random_state: RandomState) -> Rows:
-    scan = problem.scan
-    count = min(check_count("max_points", max_points), max(scan.rows_in_budget, 1))
-    problem = Problem(scan, problem.weights, Randomness(check_seed(random_state)))
-    return scan.space.embed((scan.collect() if scan.n_rows <= count else draw_by_weight(problem, count)[0]).rows)
+def _sample(job: Job, max_points: int, random_state: RandomState) -> Rows:
+    count = min(check_count("max_points", max_points), max(job.rows_in_budget, 1))
+    job = replace(job, random=Randomness(check_seed(random_state)))
+    return job.space.embed((job.collect() if job.n_rows <= count else draw_by_weight(job, count)[0]).rows)
 
 
-def _frame(ax: Any, problem: Problem, points: Rows) -> tuple[Any, Callable[[Rows], np.ndarray]]:
+def _frame(ax: Any, job: Job, points: Rows) -> tuple[Any, Callable[[Rows], np.ndarray]]:
     """Labelled axes, and a function that gives the x and y of points on them."""
     from sklearn.decomposition import PCA
 
     ax, (count, width) = ax or plt.subplots(layout="constrained")[1], points.shape
-    space = problem.scan.space
-    note = " (direction)" if space.metric.spherical else " (standardised)" if space.scaling else ""
-    names = [f"{name}{note}" for name in problem.scan.source.columns or ("feature 0", "feature 1")[:width]]
+    space = job.space
+    note = space.axis_note or (" (standardised)" if space.scaling else "")
+    names = [f"{name}{note}" for name in job.source.schema.columns or ("feature 0", "feature 1")[:width]]
     pca = None
     if width > 2 and count > 2 and (points[1:] != points[:-1]).sum():
         pca = PCA(2, random_state=0).fit(points.astype(np.float64))

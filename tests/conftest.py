@@ -1,6 +1,4 @@
 import logging
-import subprocess
-import sys
 from pathlib import Path
 
 import dask
@@ -8,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from daskseed.sources import plan
+from tests.processes import run_command
 from tests.stores import blobs, write_zarr
 
 settings.register_profile(
@@ -78,17 +77,11 @@ def on_cluster(cluster_client):
 def command(tmp_path):
     """Runs `daskseed` in a new process, in the test's folder."""
 
-    def run(*arguments, ok=True, **options):
-        done = subprocess.run(
-            [sys.executable, "-m", "daskseed", *map(str, arguments)],
-            capture_output=True,
-            text=True,
-            timeout=300,
-            **{"cwd": tmp_path, **options},
-        )
-        assert (done.returncode == 0) == ok, done.stderr
+    def run(*arguments, ok=True, cwd=tmp_path, **options):
+        status, printed, errors = run_command(list(map(str, arguments)), cwd, **options)
+        assert (status == 0) == ok, errors
         if not ok:
-            assert len(done.stderr.splitlines()) == 1, done.stderr
-        return done.stdout if ok else done.stderr
+            assert len(errors.splitlines()) == 1, errors
+        return printed if ok else errors
 
     return run

@@ -1,8 +1,10 @@
 """Checks of the arguments that several public functions share."""
 
 import numbers
+import os
 import secrets
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,9 +12,10 @@ from dask.utils import parse_bytes
 
 from daskseed.engine.memory import Budget
 from daskseed.errors import ArgumentError, ArgumentTypeError
-from daskseed.kernels.metrics import METRICS, Metric
-from daskseed.sources.memory import as_array
-from daskseed.sources.source import Source, check_numbers, listing
+from daskseed.kernels.metrics import METRICS, Space
+from daskseed.sources.arrays.memory import as_array
+from daskseed.sources.names import listing
+from daskseed.sources.source import Source, check_numbers
 
 RandomState: TypeAlias = int | np.random.RandomState | np.random.Generator | None
 
@@ -37,8 +40,31 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
-def check_metric(metric: Any) -> Metric:
+def check_metric(metric: Any) -> Space:
     return METRICS[check_choice("metric", metric, METRICS)]
+
+
+def check_path(name: str, value: Any) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise ArgumentTypeError(f"{name}={value!r} is not a path; use text or a pathlib.Path.")
+    return os.fspath(value)
+
+
+def check_method_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that only some methods take, without those that were not given."""
+    checks: dict[str, Callable[[str, Any], Any]] = {
+        "m": check_count,
+        "rounds": check_count,
+        "sample_size": check_count,
+        "oversampling": partial(check_number, least=0.1),
+        "cache": check_path,
+    }
+    is_optional = ("sample_size", "cache")
+    return {
+        name: checks[name](name, value)
+        for name, value in options.items()
+        if not (value is None and name in is_optional)
+    }
 
 
 def check_seed(random_state: Any) -> int:
@@ -70,15 +96,22 @@ def check_budget(memory_budget: Any) -> Budget:
 
 def check_centers(name: str, centers: Any, source: Source) -> np.ndarray:
     """Centres in the data's float type, or in float64 if that would round them."""
-    width, dtype, own = source.width, source.dtype, tuple(map(str, getattr(centers, "columns", ())))
-    if source.columns and own != source.columns and set(own) == set(source.columns):
-        raise ArgumentError(f"{name} has the data's columns in another order; order them as {listing(source.columns)}.")
+    width, dtype, own = (
+        source.width,
+        source.dtype,
+        tuple(map(str, getattr(centers, "column_names", getattr(centers, "columns", ())))),
+    )
+    if source.schema.columns and own != source.schema.columns and set(own) == set(source.schema.columns):
+        raise ArgumentError(
+            f"{name} has the data's columns in another order; order them as {listing(source.schema.columns)}."
+        )
     array = as_array(centers, name)
     check_numbers(array.dtype, name)
     if array.ndim != 2 or not len(array) or array.shape[1] != width:
         raise ArgumentError(
             f"{name} has shape {array.shape}, but the data has {width} features; use shape (k, {width})."
         )
+    array = np.ma.filled(array.astype(np.float64), np.nan) if np.ma.isMaskedArray(array) else array
     if not np.isfinite(array).all():
         raise ArgumentError(
             f"{name} holds NaN or infinity in row {np.argmin(np.isfinite(array).all(axis=1))}; use finite values."

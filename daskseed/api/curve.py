@@ -9,13 +9,15 @@ import numpy as np
 
 from daskseed.api.arguments import RandomState, check_count
 from daskseed.api.docstrings import with_shared_docs
-from daskseed.api.problems import pose, report
+from daskseed.api.jobs import finish, make_job
+from daskseed.engine.job import Report
 from daskseed.errors import ArgumentTypeError, TooLargeError
+from daskseed.kernels.centers import Centers
 from daskseed.methods import elbow as elbow_method
+from daskseed.methods.choosing import check_k
 from daskseed.methods.seed import sample_rows
+from daskseed.methods.table import MOST_KS
 from daskseed.summaries.cost import Costs
-
-_MOST_KS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,23 +84,43 @@ def elbow(
     >>> curve.best_k, curve.costs.tolist()
     (2, [3754.0, 4.0, 2.5, 1.0])
     """
-    given = list(itertools.islice(ks, _MOST_KS + 1)) if isinstance(ks, Iterable) else []
-    if len(given) > _MOST_KS:
-        raise TooLargeError(f"ks names more than {_MOST_KS:,} values of k; use fewer, with a step between them.")
+    return run_elbow(
+        X,
+        ks,
+        exact,
+        sample_size,
+        sample_weight=sample_weight,
+        metric=metric,
+        random_state=random_state,
+        progress=progress,
+        memory_budget=memory_budget,
+    )[0]
+
+
+def run_elbow(
+    X: Any,
+    ks: Iterable[int],
+    exact: bool = False,
+    sample_size: int | None = None,
+    random_state: RandomState = None,
+    **shared: Any,
+) -> tuple[Elbow, Report]:
+    given = list(itertools.islice(ks, MOST_KS + 1)) if isinstance(ks, Iterable) else []
+    if len(given) > MOST_KS:
+        raise TooLargeError(f"ks names more than {MOST_KS:,} values of k; use fewer, with a step between them.")
     values = sorted({check_count("k", k) for k in given})
     if not values:
         raise ArgumentTypeError(f"ks={ks!r} names no k; use a list or a range, such as range(2, 20).")
     size = None if sample_size is None else check_count("sample_size", sample_size)
-    problem = pose(X, sample_weight, metric, random_state, progress, memory_budget)
-    scan = problem.scan
-    problem.check_k(values[-1])
-    scan.budget.require(
-        sum(values) * scan.source.width * scan.source.dtype.itemsize, "the centres for all the ks", "use fewer ks"
+    job = make_job(X, random_state=random_state, **shared)
+    check_k(job, values[-1])
+    job.budget.require(
+        sum(values) * job.source.width * job.source.dtype.itemsize, "the centres for all the ks", "use fewer ks"
     )
-    estimated = scan.n_rows > sample_rows(scan, values[-1], size)
-    points, costs = elbow_method.elbow(problem, values, size)
+    estimated = job.n_rows > sample_rows(job, values[-1], size)
+    points, costs = elbow_method.elbow(job, values, size)
     if exact and estimated:
-        costs, estimated = scan.read(Costs(points)), False
-    report("elbow", problem)
-    centers = dict(zip(values, map(scan.space.restore, points), strict=True))
-    return Elbow(np.array(values), costs, estimated, elbow_method.sharpest_bend(np.array(values), costs), centers)
+        costs, estimated = job.read(Costs([Centers(own, job.space.norm) for own in points])), False
+    centers = dict(zip(values, map(job.space.restore, points), strict=True))
+    curve = Elbow(np.array(values), costs, estimated, elbow_method.sharpest_bend(np.array(values), costs), centers)
+    return curve, finish("elbow", job)

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import dask
@@ -10,20 +11,21 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Cluster
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from daskseed.api.arguments import RandomState, check_choice, check_count, check_metric, check_number
-from daskseed.api.dataset import check_columns, read
+from daskseed.api.arguments import RandomState, check_choice, check_count, check_metric, check_number, check_path
 from daskseed.api.inits import resolve_init
+from daskseed.api.jobs import finish, make_job
+from daskseed.api.model import Model
 from daskseed.api.model_file import load_model, save_model
-from daskseed.api.problems import center_points, pose, report, whole_reads
-from daskseed.api.results import Centers, distances_of, labels_of
-from daskseed.engine.scan import Scan
+from daskseed.engine.job import Job, Purpose, Report
+from daskseed.engine.weights import Weights
 from daskseed.errors import ArgumentError, ArgumentTypeError
 from daskseed.local.centers import CENTERS
 from daskseed.methods.checkpoint import Checkpoint, saved_seed
+from daskseed.methods.choosing import check_k
 from daskseed.methods.fit import Callback, fit
-from daskseed.methods.lloyd import Rules
-from daskseed.methods.problem import Problem
-from daskseed.summaries.cost import Costs
+from daskseed.methods.lloyd import LloydOptions, Run
+
+_CLUSTER_SAMPLE_SIZE = 10_000
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -43,8 +45,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     center : {"mean", "median", "mode"}, optional
         By default the median for "manhattan", and else the mean. Any other choice, and any for
         "chebyshev", is a heuristic: a step may raise the cost, and the best centres seen are kept.
-    n_init : int, default 1
-        The number of runs from different starts. The one with the least cost is kept.
+    n_init : int or "auto", default 1
+        The number of runs from different starts. The one with the least cost is kept. "auto" is 1.
     max_iter : int, default 300
         The most steps in a run. Stopping there gives a ``ConvergenceWarning``.
     tol : float, default 5e-4
@@ -96,7 +98,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         init: Any = "seed",
         metric: str = "euclidean",
         center: str | None = None,
-        n_init: int = 1,
+        n_init: int | str = 1,
         max_iter: int = 300,
         tol: float = 5e-4,
         random_state: RandomState = None,
@@ -136,43 +138,61 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         -------
         KMeans
         """
-        k, n_init, rules = check_count("n_clusters", self.n_clusters), check_count("n_init", self.n_init), self._rules()
+        self._fit(X, sample_weight)
+        return self
+
+    def _fit(self, X: Any, sample_weight: Any) -> Report:
+        k = check_count("n_clusters", self.n_clusters)
+        # scikit-learn's "auto" is one run too, from a careful start.
+        n_init = 1 if isinstance(self.n_init, str) and self.n_init == "auto" else check_count("n_init", self.n_init)
+        options = self._lloyd_options()
         if self.callback is not None and not callable(self.callback):
             raise ArgumentTypeError(
                 f"callback={self.callback!r} cannot be called; use a function (step, centers, cost)."
             )
-        seed = saved_seed(self.checkpoint) if self.checkpoint and self.random_state is None else self.random_state
-        problem = pose(X, sample_weight, self.metric, seed, self.progress, self.memory_budget)
-        problem.check_k(k)
-        start, init_name = resolve_init(self.init, X, problem.scan, k, n_init, self.sample_size)
+        path = check_path("checkpoint", self.checkpoint) if self.checkpoint else None
+        seed = saved_seed(path) if path and self.random_state is None else self.random_state
+        job = make_job(X, sample_weight, self.metric, seed, self.progress, self.memory_budget)
+        check_k(job, k)
+        seed_options = {} if self.sample_size is None else {"sample_size": self.sample_size}
+        start = resolve_init(self.init, X, job, k, n_init, seed_options)
         checkpoint = None
-        if self.checkpoint:
-            size = self.sample_size and int(self.sample_size)
-            options = {"n_clusters": k, "init": init_name, "n_init": n_init, "sample_size": size, **vars(rules)}
-            checkpoint = Checkpoint(self.checkpoint, problem, options | {"memory_budget": problem.scan.budget.total})
-        run = fit(problem, k, start, n_init, rules, self.callback, checkpoint)
+        if path:
+            settings = {"n_clusters": k, "init": start.name, "n_init": n_init, "memory_budget": job.budget.total}
+            settings |= {"sample_size": self.sample_size and int(self.sample_size), **vars(options)}
+            del settings["max_iter"]  # a larger one goes on from where a smaller one stopped
+            checkpoint = Checkpoint(path, job, settings, options.max_iter)
+        run = fit(job, k, start.function, n_init, options, self.callback, checkpoint)
 
-        best, scan = run.best, problem.scan
-        assert best is not None
-        self.cluster_centers_, self.inertia_, self.cluster_sizes_ = best.centers, best.cost, best.sizes
-        scan.skipped = scan.n_rows - int(best.sizes.sum())
-        self.n_iter_, self.n_skipped_, self.n_features_in_ = run.n_iter, scan.skipped, scan.source.width
-        self._metric, self._scaling = self.metric, scan.space.scaling
-        self.__dict__.pop("feature_names_in_", None)
-        if scan.source.columns is not None:
-            self.feature_names_in_ = np.array(scan.source.columns, object)
-        scan.weights = None
-        self.labels_ = labels_of(scan, self._centers(scan), best.labels)
-        self._labels_pickle = scan.source.in_memory or scan.source.local_path
-        self.n_reads_ = whole_reads(scan)
-        report("KMeans", problem)
+        self._take(run, job)
+        report = finish("KMeans", job)
+        self.n_reads_ = report.whole_reads
         if run.ending == "max_iter":
             warnings.warn(
-                f"KMeans stopped at max_iter={rules.max_iter} before it converged; raise max_iter or tol.",
+                f"KMeans stopped at max_iter={options.max_iter} before it converged; raise max_iter.",
                 ConvergenceWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
-        return self
+        return report
+
+    def _take(self, run: Run, job: Job) -> None:
+        """Set the fitted attributes."""
+        best = run.best
+        assert best is not None
+        source = job.source
+        self.cluster_centers_ = best.centers
+        self.inertia_ = best.cost
+        self.cluster_sizes_ = best.sizes
+        self.n_iter_ = run.n_iter
+        self.n_skipped_ = job.n_rows - int(best.sizes.sum())
+        self.n_features_in_ = source.width
+        self.__dict__.pop("feature_names_in_", None)
+        if source.schema.columns is not None:
+            self.feature_names_in_ = np.array(source.schema.columns, object)
+        self._metric = self.metric
+        self._scaling = job.space.scaling
+        self.labels_ = self._model.labels(replace(job, weights=Weights()), best.labels)
+        self._labels_pickle = source.in_memory or source.origin.is_local_path
 
     def predict(self, X: Any) -> Any:
         """Each row's nearest centre.
@@ -180,15 +200,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         Parameters
         ----------
         X : path, URL, array or Dataset
-            With the columns that `fit` saw. It is scaled as the fitted data was.
+            Its features are matched to the model's by name, where both have names. It is
+            scaled as the fitted data was.
 
         Returns
         -------
         array of shape (n,)
             In the form of ``labels_``.
         """
-        scan = self._pose(X).scan
-        return labels_of(scan, self._centers(scan))
+        return self._model.labels(self._model.job(X, Purpose.LABEL))
 
     def transform(self, X: Any) -> Any:
         """Each row's distance to every centre.
@@ -202,8 +222,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         array of shape (n, k)
             NaN for skipped rows.
         """
-        scan = self._pose(X).scan
-        return distances_of(scan, self._centers(scan))
+        return self._model.distances(self._model.job(X, Purpose.LABEL))
 
     def score(self, X: Any, y: object = None, sample_weight: Any = None) -> float:
         """Minus the cost of the centres on some data, in one read.
@@ -218,8 +237,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         -------
         float
         """
-        scan = self._pose(X, sample_weight).scan
-        return -float(scan.read(Costs([self._centers(scan).points]))[0])
+        return -self._model.cost(X, sample_weight)
 
     def write_labels(self, X: Any, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Have the workers write each row's label, in one read. The output appears whole or not at all.
@@ -233,11 +251,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             name ends in ``.parquet``.
         overwrite : bool, default False
         """
-        from daskseed.api.labels import write_labels
-
-        problem = self._pose(X)
-        write_labels(problem.scan, self._centers(problem.scan), path, overwrite)
-        report("write_labels", problem, seeded=False)
+        self._model.write_labels(X, path, overwrite)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the fitted model, without its labels, to a versioned file that holds no pickle.
@@ -265,28 +279,24 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         model: Self = load_model(cls, path)
         return model
 
-    def _rules(self) -> Rules:
-        center = (
-            check_metric(self.metric).center if self.center is None else check_choice("center", self.center, CENTERS)
-        )
+    def _lloyd_options(self) -> LloydOptions:
+        center = check_metric(self.metric).center
+        if self.center is not None:
+            center = check_choice("center", self.center, CENTERS)
         size = self.cluster_sample_size
         if size is not None and center == "mean":
             raise ArgumentError(
                 f"cluster_sample_size={size!r} applies to medians and modes, and a mean is exact; leave it out."
             )
-        size = 10_000 if size is None else check_count("cluster_sample_size", size, least=2)
-        return Rules(center, check_count("max_iter", self.max_iter), check_number("tol", self.tol, least=0), size)
+        size = _CLUSTER_SAMPLE_SIZE if size is None else check_count("cluster_sample_size", size, least=2)
+        max_iter = check_count("max_iter", self.max_iter)
+        return LloydOptions(center, max_iter, check_number("tol", self.tol, least=0), size)
 
-    def _pose(self, X: Any, sample_weight: Any = None) -> Problem:
+    @property
+    def _model(self) -> Model:
         check_is_fitted(self)
-        data = read(X)
-        check_columns(data, tuple(getattr(self, "feature_names_in_", ())), self.n_features_in_)
-        if data.standardize and self._scaling is None:
-            raise ArgumentError("the model was fitted to data that was not scaled; leave out standardize=True.")
-        return pose(data, sample_weight, self._metric, 0, self.progress, self.memory_budget, self._scaling)
-
-    def _centers(self, scan: Scan) -> Centers:
-        return Centers(center_points(scan, self.cluster_centers_))
+        columns = tuple(getattr(self, "feature_names_in_", ())) or None
+        return Model(self.cluster_centers_, self._metric, self._scaling, columns, self.progress, self.memory_budget)
 
     @property
     def _n_features_out(self) -> int:

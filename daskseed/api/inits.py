@@ -1,54 +1,75 @@
 """What the estimator's `init` may be."""
 
-from collections.abc import Callable
-from typing import Any
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskseed.api.arguments import check_centers, check_choice, check_count
-from daskseed.api.problems import center_points
-from daskseed.engine.scan import Scan
+from daskseed.api.arguments import check_centers, check_choice, check_method_options
+from daskseed.api.jobs import center_points
+from daskseed.engine.job import Job
 from daskseed.errors import ArgumentError
 from daskseed.kernels.keyed import Randomness, row_digests
-from daskseed.methods.problem import Problem
-from daskseed.methods.starts import STARTS
+from daskseed.methods.table import METHODS
+
+_NAMES = {alias: name for name, method in METHODS.items() for alias in (name, method.other_name) if alias}
+# A seeding function takes these from the fit.
+_FROM_THE_FIT = ("metric", "sample_weight", "random_state", "progress", "memory_budget", "return_indices")
 
 
-def by_name(init: Any) -> Any:
-    """Our own functions go by name, so that they get the fit's metric and weights."""
-    ours = callable(init) and getattr(init, "__module__", "").startswith("daskseed.") and init.__name__ in STARTS
-    return init.__name__ if ours else init
+class Start(NamedTuple):
+    function: Callable[[Job], np.ndarray]  # gives centres in the data's units
+    name: str  # by which a checkpoint recognises it
 
 
-def resolve_init(
-    init: Any, X: Any, scan: Scan, k: int, n_init: int, sample_size: Any
-) -> tuple[Callable[[Problem], np.ndarray], str]:
-    """A function that gives starting centres, and a name by which a checkpoint can recognise it."""
-    init = by_name(init)
-    options = {} if sample_size is None else {"sample_size": check_count("sample_size", sample_size)}
-    if options and not (isinstance(init, str) and init == "seed"):
-        raise ArgumentError(f'sample_size={sample_size} applies to init="seed" alone; leave it out.')
+def own_method(init: Any) -> tuple[str, dict[str, Any]] | None:
+    """If `init` is one of our methods, by name or as a function, its name and the options that are bound to it."""
     if isinstance(init, str):
-        method = STARTS[check_choice("init", init, STARTS)]
-        return lambda problem: method(problem, k, **options), init
+        return init, {}
+    if isinstance(init, functools.partial) and not init.args and (inner := own_method(init.func)):
+        return inner[0], inner[1] | init.keywords
+    is_ours = callable(init) and (getattr(init, "__module__", None) or "").startswith("daskseed.")
+    return (init.__name__, {}) if is_ours and getattr(init, "__name__", None) in METHODS else None
+
+
+def resolve_init(init: Any, X: Any, job: Job, k: int, n_init: int, seed_options: Mapping[str, Any]) -> Start:
+    """`seed_options` are the estimator's parameters that only ``init="seed"`` takes, where they are given."""
+    name, bound = own_method(init) or (None, {})
+    if seed_options and name != "seed":
+        option, value = next(iter(seed_options.items()))
+        raise ArgumentError(f'{option}={value} applies to init="seed" alone; leave it out.')
+    if name is not None:
+        return _method_start(name, bound, seed_options, job, k)
 
     def checked(centers: Any) -> np.ndarray:
-        center_points(scan, centers, "init")
-        rows = check_centers("init", centers, scan.source).astype(scan.source.dtype)
+        rows = check_centers("init", centers, job.source)
+        center_points(job, rows, "init")
         if len(rows) != k:
             raise ArgumentError(f"init has {len(rows)} centres, but n_clusters={k}; make them agree.")
-        return scan.space.restore(scan.space.embed(rows)) if scan.space.metric.spherical else rows
+        return job.space.as_centers(rows.astype(job.source.dtype))
+
+    def call(job: Job) -> np.ndarray:
+        return checked(init(X, k, random_state=np.random.RandomState(job.random.key % 2**32)))
 
     if callable(init):
-
-        def call(problem: Problem) -> np.ndarray:
-            return checked(init(X, k, random_state=np.random.RandomState(problem.random.key % 2**32)))
-
-        return call, f"the function {getattr(init, '__qualname__', type(init).__name__)}"
+        return Start(call, f"the function {getattr(init, '__qualname__', type(init).__name__)}")
     if n_init > 1:
         raise ArgumentError(f"n_init={n_init} would repeat one run, because init gives the centres; use n_init=1.")
     centers = checked(init)
-    return (
-        lambda problem: centers,
-        f"centres with digest {Randomness(0).child(row_digests(centers).tolist()).key % 2**64:x}",
-    )
+    digest = Randomness(0).child(row_digests(centers).tolist()).key % 2**64
+    return Start(lambda job: centers, f"centres with digest {digest:x}")
+
+
+def _method_start(name: str, bound: dict[str, Any], seed_options: Mapping[str, Any], job: Job, k: int) -> Start:
+    method = METHODS[_NAMES[check_choice("init", name, _NAMES)]]
+    if bound.get("metric", job.space.metric) != job.space.metric:
+        raise ArgumentError(
+            f"init has metric={bound['metric']!r}, but the fit has {job.space.metric!r}; make them agree."
+        )
+    if unknown := set(bound) - {*method.options, *_FROM_THE_FIT}:
+        raise ArgumentError(f"init gives {name} the option {min(unknown)}, which it does not take; leave it out.")
+    own = {option: value for option, value in bound.items() if option in method.options}
+    options = check_method_options(own | dict(seed_options))
+    shown = "".join(f", {option}={value}" for option, value in sorted(own.items()))
+    return Start(lambda job: method.run(job, k, **options).centers, name + shown)

@@ -8,8 +8,10 @@ import numpy as np
 
 from daskseed.api.arguments import RandomState
 from daskseed.api.docstrings import with_shared_docs
-from daskseed.api.problems import center_points, pose, report
+from daskseed.api.jobs import center_points, finish, make_job
 from daskseed.api.seeding import seed_for_cache
+from daskseed.engine.job import Purpose
+from daskseed.kernels.centers import Centers
 from daskseed.summaries.cost import Costs
 
 if TYPE_CHECKING:
@@ -71,10 +73,10 @@ def proposal(
     """
     from daskseed.methods.proposal import lazy_proposal
 
-    problem = pose(X, sample_weight, metric, seed_for_cache(cache, random_state), progress, memory_budget)
-    chosen, distances, q = lazy_proposal(problem, cache)
-    report("proposal", problem)
-    return Proposal(chosen.rows[0], int(chosen.numbers[0]), distances, q)
+    job = make_job(X, sample_weight, metric, seed_for_cache(cache, random_state), progress, memory_budget)
+    chosen, distances, q = lazy_proposal(job, cache)
+    finish("proposal", job)
+    return Proposal(chosen.rows[0], int(chosen.row_indices[0]), distances, q)
 
 
 @with_shared_docs
@@ -102,5 +104,5 @@ def inertia(
     >>> daskseed.inertia([[0, 0], [3, 4]], [[0, 0]])
     25.0
     """
-    scan = pose(X, sample_weight, metric, progress=progress).scan
-    return float(scan.read(Costs([center_points(scan, centers)]))[0])
+    job = make_job(X, sample_weight, metric, progress=progress, purpose=Purpose.MEASURE)
+    return float(job.read(Costs([Centers(center_points(job, centers), job.space.norm)]))[0])

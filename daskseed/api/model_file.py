@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from daskseed.api.inits import by_name
+from daskseed.api.inits import own_method
 from daskseed.files.archive import read_archive, write_archive
 from daskseed.files.kinds import MODEL
 from daskseed.files.output import Output
@@ -29,8 +29,10 @@ def save_model(model: Any, path: str | os.PathLike[str], overwrite: bool) -> Non
         "params": params | {"metric": model._metric},
         "columns": list(getattr(model, "feature_names_in_", ())) or None,
     }
-    if not callable(init := by_name(model.init)):
-        content["init"] = init if isinstance(init, str) else np.asarray(init, np.float64)
+    if method := own_method(model.init):
+        content["init"] = method[0]
+    elif not callable(model.init):
+        content["init"] = np.asarray(model.init, np.float64)
     if model._scaling is not None:
         content |= vars(model._scaling)
     write_archive(Output(path, MODEL, overwrite), content)

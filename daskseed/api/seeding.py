@@ -1,24 +1,118 @@
-"""The seeding functions that pick rows of the data."""
+"""The seeding functions."""
 
 import os
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from daskseed.api.arguments import RandomState, check_count
-from daskseed.api.docstrings import with_shared_docs
-from daskseed.api.problems import pose, report
-from daskseed.local.chosen import Chosen
-from daskseed.methods import afkmc2 as afkmc2_method
-from daskseed.methods import kmc2 as kmc2_method
-from daskseed.methods import kmpp as kmpp_method
-from daskseed.methods.problem import Problem
+import numpy as np
 
-Seeds: TypeAlias = Any
+from daskseed.api.arguments import RandomState, check_count, check_method_options
+from daskseed.api.docstrings import with_shared_docs
+from daskseed.api.jobs import finish, make_job
+from daskseed.engine.job import Report
+from daskseed.methods.choosing import check_k
+from daskseed.methods.table import CHAIN_LENGTH, METHODS, Seeds
+
+ChosenRows: TypeAlias = Any
 """The centres, or with ``return_indices=True`` a tuple of the centres and their row numbers."""
 
+_SHARED = ("sample_weight", "metric", "random_state", "progress", "memory_budget")
 
-def _finish(method: str, problem: Problem, chosen: Chosen, return_indices: bool) -> Seeds:
-    report(method, problem)
-    return (chosen.rows, chosen.numbers) if return_indices else chosen.rows
+
+def run_method(name: str, arguments: Mapping[str, Any]) -> tuple[Seeds, Report]:
+    """Check a seeding function's arguments, and run its method."""
+    method = METHODS[name]
+    k = check_count("k", arguments["k"])
+    options = check_method_options({option: arguments[option] for option in method.options if option in arguments})
+    shared: dict[str, Any] = {"random_state": None} | {
+        option: arguments[option] for option in _SHARED if option in arguments
+    }
+    shared["random_state"] = seed_for_cache(options.get("cache"), shared["random_state"])
+    job = make_job(arguments["X"], **shared)
+    check_k(job, k)
+    return method.run(job, k, **options), finish(name, job)
+
+
+def _seeds(name: str, arguments: Mapping[str, Any]) -> Any:
+    seeds, _ = run_method(name, arguments)
+    return tuple(seeds) if arguments.get("return_indices") else seeds.centers
+
+
+@with_shared_docs
+def seed(
+    X: Any,
+    k: int,
+    *,
+    sample_size: int | None = None,
+    random_state: RandomState = None,
+    sample_weight: Any = None,
+    metric: str = "euclidean",
+    progress: bool = False,
+    memory_budget: int | str | None = None,
+) -> np.ndarray:
+    """Centres about as good as those of a converged k-means, in one read.
+
+    The read collects a weighted sample, on which the driver solves k-means. If the sample shows
+    that it may have missed small groups, a second read follows, and the ``daskseed`` logger says so.
+
+    Parameters
+    ----------
+    {X}
+    {k}
+    sample_size : int, optional
+        The rows in the sample; more take longer and give better centres. The default is
+        ``max(300 * k, 20_000)``, or as many as fit in ``memory_budget``. Data that fits is used whole.
+    {shared}
+
+    Returns
+    -------
+    numpy.ndarray of shape (k, d)
+
+    Examples
+    --------
+    >>> import daskseed
+    >>> sorted(daskseed.seed([[0], [1], [10], [11]], 2).tolist())
+    [[0.5], [10.5]]
+    """
+    return _seeds("seed", locals())
+
+
+@with_shared_docs
+def kmeans_parallel(
+    X: Any,
+    k: int,
+    *,
+    oversampling: float = 2.0,
+    rounds: int = 5,
+    random_state: RandomState = None,
+    sample_weight: Any = None,
+    metric: str = "euclidean",
+    progress: bool = False,
+    memory_budget: int | str | None = None,
+) -> np.ndarray:
+    """k-means‖ as Bahmani et al. give it: a read for each round, and one to weigh the candidates.
+
+    Parameters
+    ----------
+    {X}
+    {k}
+    oversampling : float, default 2.0
+        A round picks about ``oversampling * k`` candidates.
+    rounds : int, default 5
+        More follow only while there are fewer than k candidates.
+    {shared}
+
+    Returns
+    -------
+    numpy.ndarray of shape (k, d)
+
+    Examples
+    --------
+    >>> import daskseed
+    >>> sorted(daskseed.kmeans_parallel([[0], [1], [10], [11]], 2).tolist())
+    [[0.5], [10.5]]
+    """
+    return _seeds("kmeans_parallel", locals())
 
 
 @with_shared_docs
@@ -32,7 +126,7 @@ def kmpp(
     progress: bool = False,
     memory_budget: int | str | None = None,
     return_indices: bool = False,
-) -> Seeds:
+) -> ChosenRows:
     """Exact k-means++, usually in one to three reads.
 
     Parameters
@@ -48,17 +142,14 @@ def kmpp(
     >>> sorted(daskseed.kmpp([[0, 0], [0, 0], [9, 9]], 2).tolist())
     [[0.0, 0.0], [9.0, 9.0]]
     """
-    k = check_count("k", k)
-    problem = pose(X, sample_weight, metric, random_state, progress, memory_budget)
-    problem.check_k(k)
-    return _finish("kmpp", problem, kmpp_method.kmpp(problem, k), return_indices)
+    return _seeds("kmpp", locals())
 
 
 @with_shared_docs
 def kmc2(
     X: Any,
     k: int,
-    m: int = 200,
+    m: int = CHAIN_LENGTH,
     *,
     random_state: RandomState = None,
     sample_weight: Any = None,
@@ -66,7 +157,7 @@ def kmc2(
     progress: bool = False,
     memory_budget: int | str | None = None,
     return_indices: bool = False,
-) -> Seeds:
+) -> ChosenRows:
     """K-MC²: Markov chains over rows drawn by weight. It reads only the chunks that hold those rows.
 
     Parameters
@@ -83,17 +174,14 @@ def kmc2(
     >>> sorted(daskseed.kmc2([[0, 0], [0, 0], [9, 9]], 2).tolist())
     [[0.0, 0.0], [9.0, 9.0]]
     """
-    k, m = check_count("k", k), check_count("m", m)
-    problem = pose(X, sample_weight, metric, random_state, progress, memory_budget)
-    problem.check_k(k)
-    return _finish("kmc2", problem, kmc2_method.kmc2(problem, k, m), return_indices)
+    return _seeds("kmc2", locals())
 
 
 @with_shared_docs
 def afkmc2(
     X: Any,
     k: int,
-    m: int = 200,
+    m: int = CHAIN_LENGTH,
     *,
     random_state: RandomState = None,
     sample_weight: Any = None,
@@ -101,7 +189,7 @@ def afkmc2(
     progress: bool = False,
     memory_budget: int | str | None = None,
     return_indices: bool = False,
-) -> Seeds:
+) -> ChosenRows:
     """AFK-MC²: close to k-means++, in one read. The result does not depend on the chunking.
 
     Parameters
@@ -119,17 +207,14 @@ def afkmc2(
     >>> sorted(rows.tolist())
     [0, 1]
     """
-    k, m = check_count("k", k), check_count("m", m)
-    problem = pose(X, sample_weight, metric, random_state, progress, memory_budget)
-    problem.check_k(k)
-    return _finish("afkmc2", problem, afkmc2_method.afkmc2(problem, k, m), return_indices)
+    return _seeds("afkmc2", locals())
 
 
 @with_shared_docs
 def afkmc2_c(
     X: Any,
     k: int,
-    m: int = 200,
+    m: int = CHAIN_LENGTH,
     *,
     cache: str | os.PathLike[str] | None = None,
     random_state: RandomState = None,
@@ -138,7 +223,7 @@ def afkmc2_c(
     progress: bool = False,
     memory_budget: int | str | None = None,
     return_indices: bool = False,
-) -> Seeds:
+) -> ChosenRows:
     """AFK-MC² with cached distances. It gives the same centres as `afkmc2`.
 
     A row that is proposed again is measured only against the centres added since.
@@ -161,16 +246,7 @@ def afkmc2_c(
     >>> daskseed.afkmc2_c([[0, 0], [1, 1], [9, 9]], 2).shape
     (2, 2)
     """
-    k, m = check_count("k", k), check_count("m", m)
-    problem = pose(X, sample_weight, metric, seed_for_cache(cache, random_state), progress, memory_budget)
-    problem.check_k(k)
-    distances = None
-    if cache is not None:
-        from daskseed.methods.cache import CachedDistances
-
-        distances = CachedDistances(problem, cache)
-    chosen = afkmc2_method.afkmc2(problem, k, m, remember=True, distances=distances)
-    return _finish("afkmc2_c", problem, chosen, return_indices)
+    return _seeds("afkmc2_c", locals())
 
 
 def seed_for_cache(cache: str | os.PathLike[str] | None, random_state: RandomState) -> RandomState:

@@ -25,6 +25,9 @@ def running_on(scheduler: str | None, workers: int | None, memory_limit: str | N
             from distributed import Client, LocalCluster
 
         if scheduler:
+            # Dask would log a lost connection at length, and the command's one line says the same.
+            for name in ("distributed", "distributed.client"):
+                logging.getLogger(name).setLevel(logging.CRITICAL)
             try:
                 stack.enter_context(Client(scheduler, timeout=_CONNECT_SECONDS))
             except (OSError, ValueError) as error:

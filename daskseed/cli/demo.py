@@ -11,10 +11,11 @@ import click
 import daskseed
 from daskseed.cli import options
 from daskseed.cli.cluster import running_on
-from daskseed.cli.seed import DEFAULT_METHOD, METHODS
-from daskseed.cli.summary import show, summary
+from daskseed.cli.seed import METHOD_NAMES
+from daskseed.cli.summary import Summary, show
 from daskseed.errors import StoreError
 from daskseed.extras import require
+from daskseed.methods.table import DEFAULT_METHOD
 
 _WIDTH, _CHUNK_ROWS, _LLOYD_STEPS = 32, 125_000, 3
 
@@ -23,7 +24,7 @@ def _write_store(path: Path, rows: int, groups: int) -> None:
     """Gaussian groups whose sizes fall as 1/rank."""
     import numpy as np
 
-    from daskseed.engine.writing import create_array
+    from daskseed.outputs.zarr_writing import create_array
 
     if (free := shutil.disk_usage(path.parent).free) < rows * _WIDTH * 4:
         raise StoreError(
@@ -45,10 +46,12 @@ def _write_store(path: Path, rows: int, groups: int) -> None:
 @click.option(
     "-k", type=click.IntRange(min=1), default=50, show_default=True, help="The number of groups and of centres."
 )
-@click.option("--method", type=options.choice(*METHODS), default=DEFAULT_METHOD, show_default=True)
+@click.option("--method", type=options.choice(*METHOD_NAMES), default=DEFAULT_METHOD, show_default=True)
 @click.option("--workers", type=click.IntRange(min=1), default=2, show_default=True)
 def demo(rows: int, k: int, method: str, workers: int) -> None:
     """Write a store, seed it on a local cluster, and hand the centres to dask-ml."""
+    from daskseed.api.seeding import run_method
+
     dask_ml, progress = require("dask_ml.cluster", "dask-ml"), sys.stderr.isatty()
     with tempfile.TemporaryDirectory(prefix="daskseed-demo-") as folder, running_on(None, workers, "1GB"):
         path = Path(folder, "demo.zarr")
@@ -57,8 +60,9 @@ def demo(rows: int, k: int, method: str, workers: int) -> None:
         click.echo(
             f"\n2. Running daskseed.{method} on {workers} local workers of 1 GB. A first run also compiles the kernels."
         )
-        with summary():
-            centers = getattr(daskseed, method)(path, k, progress=progress)
+        summary = Summary()
+        (centers, _), report = run_method(method, {"X": path, "k": k, "progress": progress})
+        summary.show(report, {})
         before = daskseed.inertia(path, centers)
         click.echo(f"\n3. Running up to {_LLOYD_STEPS} steps of dask-ml's KMeans from those centres.")
         started = time.perf_counter()

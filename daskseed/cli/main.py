@@ -13,11 +13,13 @@ from daskseed.cli.demo import demo
 from daskseed.cli.elbow import elbow
 from daskseed.cli.model import fit, predict
 from daskseed.cli.seed import seed
+from daskseed.cli.summary import messages_shown
 from daskseed.errors import DaskseedError, without_keys
 
 _KEYWORD = re.compile(
-    r"(?<![\w/'-])(absent_chunks|cache|center|checkpoint|columns|component|feature_dim|id|metric|missing|overwrite|standardize)"
-    r'=(?:True|"(\w+)"|(?=([^\s.,;]))|)'
+    r"(?<![\w/'-])(absent_chunks|cache|center|checkpoint|columns|component|decimal|encoding|feature_dim|filters|header"
+    r"|id|match|metric|missing|nodata|overwrite|sep|standardize|weight)"
+    r'=(?:(?<!header=)True|"([\w,-]+)"|(?=([^\s.,;]))|)'
 )
 _NAMES = re.compile(r"\b(memory_budget|sample_size|sample_weight|storage_options)\b")
 
@@ -51,7 +53,8 @@ def main() -> None:
     # Leave by an exception, so that drafts are removed and a cluster's work is cancelled.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
-        commands.main(prog_name="daskseed", standalone_mode=False)
+        with messages_shown():
+            commands.main(prog_name="daskseed", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(error.exit_code)

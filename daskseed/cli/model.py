@@ -1,17 +1,15 @@
 """`daskseed fit` and `daskseed predict`."""
 
-import os
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import Any
 
 import click
 
 import daskseed
 from daskseed.cli import options
-from daskseed.cli.summary import summary
+from daskseed.cli.summary import Summary
 
 
 @click.command()
@@ -32,7 +30,7 @@ from daskseed.cli.summary import summary
 @options.runs_graphs
 def fit(
     store: str,
-    open_data: Callable[[], Any],
+    open_data: Callable[..., Any],
     cluster: AbstractContextManager[None],
     output: str,
     overwrite: bool,
@@ -41,19 +39,23 @@ def fit(
 ) -> None:
     """Cluster the rows of STORE, and save the model."""
     from daskseed.files.kinds import MODEL
-    from daskseed.files.output import Output
+    from daskseed.files.output import Output, real_path
     from daskseed.sources.location import local_paths
 
     file = Output(output, MODEL, overwrite, local_paths(store, sample_weight, settings["init"]))
-    if settings["checkpoint"] and file.target == Path(os.path.realpath(os.path.expanduser(settings["checkpoint"]))):
+    if settings["checkpoint"] and file.target == real_path(settings["checkpoint"]):
         raise click.UsageError("--checkpoint and --output name the same file; use two.")
     if (settings["init"] or "").lower().endswith(".npy"):
         settings["init"] = daskseed.read(settings["init"]).array.compute()
-    with cluster, summary() as lines, warnings.catch_warnings(record=True) as notes:
-        model = daskseed.KMeans(**options.given(settings)).fit(open_data(), sample_weight=sample_weight)
+    with cluster, warnings.catch_warnings(record=True) as notes:
+        summary = Summary()
+        model = daskseed.KMeans(**options.given(settings))
+        report = model._fit(open_data(), sample_weight)
         model.save(output, overwrite=overwrite)
         sizes = f"{model.cluster_sizes_.min():,} to {model.cluster_sizes_.max():,} rows"
-        lines |= {"steps": model.n_iter_, "cost": f"{model.inertia_:.6g}", "cluster sizes": sizes, "model": output}
+        summary.show(
+            report, {"steps": model.n_iter_, "cost": f"{model.inertia_:.6g}", "cluster sizes": sizes, "model": output}
+        )
     for note in notes:
         click.echo(f"daskseed: {note.message}", err=True)
 
@@ -67,7 +69,7 @@ def fit(
 def predict(
     store: str,
     model: str,
-    open_data: Callable[[], Any],
+    open_data: Callable[..., Any],
     cluster: AbstractContextManager[None],
     output: str,
     overwrite: bool,
@@ -79,7 +81,8 @@ def predict(
     from daskseed.sources.location import local_paths
 
     Output(output, LABELS, overwrite, local_paths(store, model))
-    fitted = daskseed.KMeans.load(model).set_params(progress=progress)
-    with cluster, summary() as lines:
-        fitted.write_labels(open_data(), output, overwrite=overwrite)
-        lines["labels"] = output
+    fitted = daskseed.KMeans.load(model).set_params(progress=progress)._model
+    with cluster:
+        summary = Summary()
+        report = fitted.write_labels(open_data(fitted.open), output, overwrite)
+        summary.show(report, {"labels": output})

@@ -3,6 +3,7 @@
 import csv
 import functools
 import json
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -39,11 +40,68 @@ def _parse_json(context: click.Context, option: click.Parameter, text: str | Non
     return value
 
 
-_READ_OPTIONS = {
+def _parse_names(context: click.Context, option: click.Parameter, text: str | None) -> list[str] | None:
+    try:
+        return None if text is None else next(csv.reader([text], skipinitialspace=True))
+    except csv.Error:
+        raise click.BadParameter(
+            "put commas between the names, and double quotes around any with a line end."
+        ) from None
+
+
+def _parse_dims(context: click.Context, option: click.Parameter, text: str | None) -> list[str | int] | None:
+    names = _parse_names(context, option, text)
+    return None if names is None else [int(name) if name.removeprefix("-").isdecimal() else name for name in names]
+
+
+def _parse_no_data(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    if text is None or text.lower() in ("false", "none"):
+        return text and False
+    try:
+        return int(text) if text.lstrip("+-").isdecimal() else float(text)
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is neither a number nor false.") from None
+
+
+def _parse_header(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    if text is None or text.isdecimal():
+        return text and int(text)
+    return text.lower() != "none" and click.BOOL.convert(text, option, context)
+
+
+def _parse_filters(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+    """Values stay text here; the column's type decides what they are."""
+    filters: list[tuple[str, str, Any]] = []
+    for text in texts:
+        parts = re.fullmatch(r"\s*(.+?)\s*(==|!=|<=|>=|<|>|=| not in | in )\s*(.*?)\s*", text, re.DOTALL)
+        if parts is None:
+            raise click.BadParameter(f"{text!r} is not a condition, such as lang==en, 'year>=2020' or 'lang in en,de'.")
+        name, operator, value = parts.groups()
+        filters.append((name, operator.strip(), _parse_names(context, option, value) if "in" in operator else value))
+    return filters or None
+
+
+_READ_OPTIONS: dict[str, dict[str, Any]] = {
     "--component": {"help": "The array to use, in a group or file that holds several."},
-    "--columns": {"help": "The features of a table or cube, with commas between them; quote a name as in CSV."},
-    "--id": {"help": "A table's column that is no feature, and is written beside the labels."},
-    "--feature-dim": {"help": "The name or number of the axis that holds the features."},
+    "--columns": {
+        "callback": _parse_names,
+        "help": "The features of a table or cube, with commas between them; quote a name as in CSV.",
+    },
+    "--id": {"callback": _parse_names, "help": "A table's columns that are written beside the labels."},
+    "--weight": {"help": "The column or variable that holds each row's weight."},
+    "--filters": {
+        "multiple": True,
+        "callback": _parse_filters,
+        "metavar": "CONDITION",
+        "help": "Keep only a table's rows that meet this, such as lang==en. It may be repeated.",
+    },
+    "--feature-dim": {"callback": _parse_dims, "help": "The names or numbers of the axes that hold the features."},
+    "--nodata": {"callback": _parse_no_data, "metavar": "VALUE", "help": "The value that means no data, or false."},
+    "--match": {"type": choice("name", "position"), "help": "How a model finds its features. [default: name]"},
+    "--header": {"callback": _parse_header, "help": "For CSV: true, false, or the header's line, from 0."},
+    "--sep": {"help": "For CSV: the separator."},
+    "--decimal": {"help": "For CSV: the decimal mark."},
+    "--encoding": {"help": "For CSV: the encoding. [default: UTF-8]"},
     "--missing": {
         "type": choice("raise", "skip"),
         "help": "Rows with missing values. [default: skip in cubes, else raise]",
@@ -51,7 +109,7 @@ _READ_OPTIONS = {
     "--absent-chunks": {
         "type": choice("raise", "fill", "skip"),
         "default": "raise",
-        "help": "Zarr chunks that are not in the store.",
+        "help": "Zarr or HDF5 chunks that were never written.",
     },
     "--standardize": {"is_flag": True, "help": "Scale each feature to variance 1, for one more read."},
     "--storage-options": {
@@ -71,15 +129,15 @@ def reads_data(command: Command) -> Command:
     def run(store: str, **options: Any) -> None:
         names = [flag[2:].replace("-", "_") for flag in _READ_OPTIONS]
         chosen = {name: options.pop(name) for name in names}
-        if chosen["columns"] is not None:
-            chosen["columns"] = next(csv.reader([chosen["columns"]], skipinitialspace=True))
-        if (chosen["feature_dim"] or "").removeprefix("-").isdecimal():
-            chosen["feature_dim"] = int(chosen["feature_dim"])
         if "://" not in store:
             chosen["storage_options"] = None  # it may be set in the environment, for other stores
-        command(store=store, open_data=lambda: daskseed.read(store, **chosen), **options)
 
-    flags = (click.option(flag, **settings) for flag, settings in _READ_OPTIONS.items())  # type: ignore[arg-type]
+        def open_data(read: Callable[..., Any] | None = None) -> Any:
+            return (read or daskseed.read)(store, **given(chosen))
+
+        command(store=store, open_data=open_data, **options)
+
+    flags = (click.option(flag, **settings) for flag, settings in _READ_OPTIONS.items())
     return together(click.argument("store"), *flags)(run)
 
 

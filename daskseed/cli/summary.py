@@ -4,23 +4,34 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
+if TYPE_CHECKING:
+    from daskseed.engine.job import Report
 
-class _Listener(logging.Handler):
-    """Takes the figures that the library logs after a call, and passes its other messages on."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.figures: dict[str, Any] = {}
+class _Echo(logging.Handler):
+    """Shows the library's messages. Its closing figures are left to the summary."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if hasattr(record, "figures"):
-            self.figures = record.figures
-        else:
+        if not hasattr(record, "figures"):
             click.echo(record.getMessage(), err=True)
+
+
+@contextmanager
+def messages_shown() -> Iterator[None]:
+    logger = logging.getLogger("daskseed")
+    handler = _Echo()
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 def show(lines: dict[str, object]) -> None:
@@ -29,23 +40,18 @@ def show(lines: dict[str, object]) -> None:
         click.echo(f"{name:<{width}}  {value}")
 
 
-@contextmanager
-def summary() -> Iterator[dict[str, object]]:
-    """Yield a place for more lines. On success, print rows, reads, time, seed and those lines."""
-    logger, listener, started = logging.getLogger("daskseed"), _Listener(), time.perf_counter()
-    logger.setLevel(logging.INFO)
-    logger.addHandler(listener)
-    more: dict[str, object] = {}
-    try:
-        yield more
-    finally:
-        logger.removeHandler(listener)
-    figures = listener.figures
-    lines: dict[str, object] = {
-        "rows": f"{figures['rows']:,}" + (f" ({figures['skipped']:,} skipped)" if figures["skipped"] else ""),
-        "reads": f"{figures['reads']:.3g}",
-        "time": f"{time.perf_counter() - started:.2f} s",
-    }
-    if figures["seed"] is not None:
-        lines["random seed"] = figures["seed"]
-    show(lines | more)
+class Summary:
+    """Times a command from when it is made, and prints its rows, reads, time and seed."""
+
+    def __init__(self) -> None:
+        self._started = time.perf_counter()
+
+    def show(self, report: "Report", more: dict[str, object]) -> None:
+        lines: dict[str, object] = {
+            "rows": f"{report.rows:,}" + (f" ({report.skipped:,} skipped)" if report.skipped else ""),
+            "reads": f"{report.reads:.3g}",
+            "time": f"{time.perf_counter() - self._started:.2f} s",
+        }
+        if report.random_state is not None:
+            lines["random seed"] = report.random_state
+        show(lines | more)

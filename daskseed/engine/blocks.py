@@ -1,139 +1,110 @@
-"""What runs in a task: loading blocks and summarising them."""
+"""Loading a block in a task: its values as floats, its weights, and which of its rows are usable."""
 
-from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, is_dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
-from dask.sizeof import sizeof
 
+from daskseed.engine.counts import RowCounts
 from daskseed.errors import ArgumentError, DaskseedError, DataError
 from daskseed.kernels.metrics import Space
-from daskseed.kernels.rows import as_rows, finite_rows, row_lengths
-from daskseed.sources.plan import Plan, Region, row_numbers
-from daskseed.sources.source import Loaded, Loader
-from daskseed.summaries.block import Block, Read
-
-S = TypeVar("S")
+from daskseed.kernels.rows import Rows, as_rows, finite_rows, is_sparse
+from daskseed.sources.plan import ROW_OVERHEAD, Region, region_indices
+from daskseed.sources.source import Loaded, Source, bytes_per_row
+from daskseed.summaries.block import Block
 
 
-def check_weights(weights: np.ndarray, numbers: np.ndarray) -> None:
+def check_weights(weights: np.ndarray, row_indices: np.ndarray) -> None:
     if len(weights) and not (weights.min() >= 0 and weights.max() < np.inf):
         bad = int(np.argmin((weights >= 0) & (weights < np.inf)))
         raise ArgumentError(
-            f"sample_weight is {weights[bad]} at row {numbers[bad]}; weights must be finite and not negative."
+            f"sample_weight is {weights[bad]} at row {row_indices[bad]}; weights must be finite and not negative."
         )
 
 
 @dataclass(frozen=True, repr=False)
-class BlockMaker:
-    """Turns a source's pieces into blocks."""
+class BlockLoader:
+    """Turns the pieces of a source, and of its weights, into blocks."""
 
-    load: Loader
-    load_weights: Loader | None
-    shape: tuple[int, ...]
-    width: int
-    dtype: np.dtype
-    columns: Sequence[str] | None
+    source: Source
     space: Space
-    skip_missing: bool
+    weights: Source | None = None  # one column, on the source's plan
 
-    def __call__(self, region: Region, offsets: np.ndarray | None, piece: Any, weight_piece: Any = None) -> Block:
-        numbers = row_numbers(region, self.shape)
+    @property
+    def sources(self) -> list[Source]:
+        return [self.source] if self.weights is None else [self.source, self.weights]
+
+    @property
+    def block_bytes(self) -> float:
+        """The most memory that loading one block takes."""
+        source = self.source
+        row_bytes = bytes_per_row(source.stored_type, source.stored_width or source.width, source.nonzeros)
+        copies = source.read_copies + source.may_skip  # the usable rows are copied out
+        return source.plan.largest * (copies * row_bytes + ROW_OVERHEAD)
+
+    def for_tasks(self) -> "BlockLoader":
+        return BlockLoader(self.source.for_tasks(), self.space, self.weights and self.weights.for_tasks())
+
+    def pieces(self, block: int) -> tuple[Any, Any]:
+        return self.source.piece_of(block), self.weights and self.weights.piece_of(block)
+
+    def load(
+        self, region: Region, offsets: np.ndarray | None, piece: Any, weight_piece: Any = None
+    ) -> tuple[Block, RowCounts]:
+        """A block, or only its rows at these offsets."""
         try:
-            loaded = self.load(piece, offsets)
-            weights = None if self.load_weights is None else self.load_weights(weight_piece, offsets).values
+            loaded = self.source.load(piece, offsets)
+            weights = None if self.weights is None else self.weights.load(weight_piece, offsets).values
         except DaskseedError as error:
             # The message has the cause. The library's own error may not pickle, and may hold a key.
             error.__context__ = None
             raise error from None
-        return self.finish(loaded, numbers if offsets is None else numbers[offsets], weights, region)
+        row_indices = region_indices(region, self.source.plan.shape)
+        return self.finish(loaded, row_indices if offsets is None else row_indices[offsets], weights, region, piece)
 
-    def finish(self, loaded: Loaded, numbers: np.ndarray, weights: Any, region: Region = ()) -> Block:
-        rows = as_rows(loaded.values, self.dtype)
-        if rows.shape != (len(numbers), self.width):
+    def finish(
+        self, loaded: Loaded, row_indices: np.ndarray, weights: Any, region: Region = (), piece: Any = None
+    ) -> tuple[Block, RowCounts]:
+        """Make a block of the usable rows among some that are loaded."""
+        source = self.source
+        rows = as_rows(loaded.values, source.dtype)
+        if rows.shape != (len(row_indices), source.width):
             raise DataError(
-                f"the block at row {numbers[0]} has shape {rows.shape}, not the declared {(len(numbers), self.width)}; "
-                "open the data again if it has changed, or correct the Dask array's chunks."
+                f"the block at row {row_indices[0]} has shape {rows.shape}, not the declared "
+                f"{(len(row_indices), source.width)}; open the data again if it has changed, or correct the Dask "
+                "array's chunks."
             )
-        if weights is None:
-            weights = np.ones(len(numbers))
-        else:
-            weights = as_rows(weights, np.dtype(np.float64)).reshape(-1)
-            check_weights(weights, numbers)
-        conditions: list[Any] = [] if loaded.absent is None else [~loaded.absent]
-        if self.skip_missing:
-            conditions.append(finite_rows(rows))
-            if self.space.metric.spherical:
-                conditions.append(row_lengths(self.space.scale(rows)) > 0)
-        conditions = [met for met in conditions if met is not None and not met.all()]
-        if not conditions:
-            return Block(rows, numbers, weights, self.space, self.columns, region, None, loaded.ids)
-        kept = np.logical_and.reduce(conditions)
-        return Block(rows[kept], numbers[kept], weights[kept], self.space, self.columns, region, kept, loaded.ids)
+        finite = finite_rows(rows) if source.skips_missing else None
+        incomplete, gaps = (0, None) if finite is None else _count_gaps(rows[~finite])
+        kept = self._usable(rows, finite, loaded.absent)
+        is_weighted = weights is not None
+        weights = as_rows(weights, np.dtype(np.float64)).reshape(-1) if is_weighted else np.ones(len(row_indices))
+        if kept is not None:
+            rows = rows[kept]
+            row_indices = row_indices[kept]
+            weights = weights[kept]
+        if is_weighted:
+            check_weights(weights, row_indices)  # only now, since a skipped row may have any weight
+        load_ids = partial(source.load_ids, piece) if source.load_ids and region else None
+        counts = RowCounts(len(row_indices), float(weights.sum()), incomplete, gaps, loaded.gap_marks)
+        counts.check_marks()
+        return Block(rows, row_indices, weights, self.space, source.schema.columns, region, kept, load_ids), counts
+
+    def _usable(self, rows: Rows, finite: np.ndarray | None, absent: np.ndarray | None) -> np.ndarray | None:
+        """Which rows to keep; None for all."""
+        conditions = [finite, None if absent is None else ~absent]
+        if self.source.skips_missing and (unmeasurable := self.space.unmeasurable(rows)) is not None:
+            conditions.append(~unmeasurable)
+        unmet = [met for met in conditions if met is not None and not met.all()]
+        return np.logical_and.reduce(unmet) if unmet else None
 
 
-class Tally(NamedTuple, Generic[S]):
-    """A summary, with the number and the weight of the usable rows behind it."""
-
-    summary: S
-    rows: int
-    weight: float
-
-
-@sizeof.register(Tally)
-def _bytes_held(value: Any) -> int:
-    """Dask places merges and guards memory by the sizes of results, and does not look inside a dataclass."""
-    if is_dataclass(value):
-        value = vars(value)
-    if isinstance(value, dict | list | tuple):
-        return sum(map(_bytes_held, value.values() if isinstance(value, dict) else value))
-    return int(sizeof(value))
-
-
-@dataclass(frozen=True, repr=False)
-class Job(Generic[S]):
-    """One node of the graph, which all tasks in a process share. It survives the loss of every worker."""
-
-    read: Read[S]
-    make: BlockMaker
-    plan: Plan
-    overlap: int  # how many blocks of a task are loaded at once
-
-    def summarize(self, blocks: Sequence[int], offsets: Mapping[int, np.ndarray], *pieces: Any) -> Tally[S]:
-        """Summarise some blocks, or the rows at their `offsets`.
-
-        `pieces` alternates between the data's and the weights'. Without any, a block's region is its
-        piece, and the graph need not grow with the number of blocks.
-        """
-        tally: Tally[S] | None = None
-        calls = [
-            (region := self.plan.region(number), offsets.get(number), *(pieces[2 * i : 2 * i + 2] or [region]))
-            for i, number in enumerate(blocks)
-        ]
-        for block in self._blocks(calls):
-            own = Tally(self.read.summarize(block), len(block.numbers), float(block.weights.sum()))
-            tally = own if tally is None else self.merge(tally, own)
-        assert tally is not None
-        return tally
-
-    def _blocks(self, calls: Sequence[tuple[Any, ...]]) -> Iterator[Block]:
-        if self.overlap == 1:
-            yield from (self.make(*call) for call in calls)
-            return
-        with ThreadPoolExecutor(self.overlap) as pool:
-            loading: deque[Future[Block]] = deque()
-            for call in calls:
-                loading.append(pool.submit(self.make, *call))
-                if len(loading) == self.overlap:
-                    yield loading.popleft().result()
-            while loading:
-                yield loading.popleft().result()
-
-    def merge(self, *tallies: Tally[S]) -> Tally[S]:
-        if len(tallies) == 1:
-            return tallies[0]
-        summaries, rows, weights = zip(*tallies, strict=True)
-        return Tally(self.read.merge(summaries), sum(rows), sum(weights))
+def _count_gaps(skipped: Rows) -> tuple[int, np.ndarray]:
+    """How many of the skipped rows hold some value, and how many of those lack each feature."""
+    if is_sparse(skipped):
+        lacking = skipped.indices[~np.isfinite(skipped.data)]
+        return skipped.shape[0], np.bincount(lacking, minlength=skipped.shape[1])
+    is_gap = ~np.isfinite(skipped)
+    is_gap = is_gap[~is_gap.all(axis=1)]
+    return len(is_gap), is_gap.sum(axis=0)

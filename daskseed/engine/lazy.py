@@ -1,5 +1,7 @@
-"""Dask arrays with a result for each row."""
+"""Dask collections with a result for each row."""
 
+import itertools
+import math
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,37 +12,46 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 
-from daskseed.engine.blocks import BlockMaker
-from daskseed.engine.scan import Scan
+from daskseed.engine.blocks import BlockLoader
+from daskseed.sources.plan import Plan, Region
+from daskseed.sources.schema import Watch
 from daskseed.summaries.block import Block
 
 
 @dataclass(frozen=True, repr=False)
 class _Mapper:
-    make: BlockMaker
+    loader: BlockLoader
     function: Callable[[Block], Any]
+    watches: tuple[Watch, ...]
 
-    def run(self, *arguments: Any) -> Any:
-        return self.function(self.make(*arguments))
+    def checked(self) -> "_Mapper":
+        """A lazy array may be computed long after the data was opened."""
+        for watch in self.watches:
+            watch(False)
+        return self
+
+    def run(self, region: Region, *pieces: Any) -> Any:
+        return self.function(self.loader.load(region, None, *pieces)[0])
 
 
 def map_blocks(
-    scan: Scan, function: Callable[[Block], Any], dtype: Any, chunks: tuple[tuple[float, ...], ...]
+    loader: BlockLoader, function: Callable[[Block], Any], dtype: Any, chunks: tuple[tuple[float, ...], ...]
 ) -> da.Array:
     """An array with one block for each block of the data."""
-    source, weights, plan, token = scan.source, scan.weights, scan.source.plan, uuid.uuid4().hex
-    name, mapper = f"daskseed-{token}", TaskRef(f"job-{token}")
-    graph = {
-        **source.graph,
-        **(weights.graph if weights else {}),
-        mapper.key: DataNode(mapper.key, _Mapper(scan.make, function)),
-    }
-    for block in range(plan.n_blocks):
-        place = plan.place(block)
+    source = loader.source
+    token = uuid.uuid4().hex
+    name = f"daskseed-{token}"
+    # Workers need not see the files of a source whose values the driver sends.
+    watches = () if source.shipped else source.origin.watches
+    mapper = TaskRef(f"job-{token}")
+    checked = TaskRef(f"checked-{token}")
+    graph = {key: task for each in loader.sources for key, task in each.graph.items()}
+    graph[mapper.key] = DataNode(mapper.key, _Mapper(loader.for_tasks(), function, watches))
+    graph[checked.key] = Task(checked.key, _Mapper.checked, mapper)
+    for block in range(source.plan.n_blocks):
+        place = source.plan.place(block)
         key = (name, *place, *(0,) * (len(chunks) - len(place)))
-        graph[key] = Task(
-            key, _Mapper.run, mapper, plan.region(block), None, source.piece(block), weights and weights.piece(block)
-        )
+        graph[key] = Task(key, _Mapper.run, checked, source.plan.region(block), *loader.pieces(block))
     return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
 
@@ -48,16 +59,27 @@ def _filled(function: Callable[[Block], np.ndarray], fill: float, block: Block) 
     return block.fill_out(function(block), fill)
 
 
-def _in_part(function: Callable[[Block], np.ndarray], block: Block, start: int, stop: int) -> np.ndarray:
-    return function(block.part(start, stop))
+def _in_part(function: Callable[[Block], np.ndarray], block: Block, part: Region) -> np.ndarray:
+    return function(block.part(part))
 
 
 def _itself(block: Block) -> Block:
     return block
 
 
+def _cut(plan: Plan, most_rows: int) -> Plan:
+    """The plan with its blocks cut, along the first axes first, into parts of at most so many rows."""
+    sizes = list(plan.regular_chunks)
+    edges = []
+    for axis, own in enumerate(plan.edges):
+        sizes[axis] = max(1, min(sizes[axis], most_rows // math.prod(sizes[:axis] + sizes[axis + 1 :])))
+        starts = [np.arange(start, stop, sizes[axis]) for start, stop in itertools.pairwise(own)]
+        edges.append(np.append(np.concatenate(starts), own[-1]))
+    return Plan(tuple(edges))
+
+
 def map_rows(
-    scan: Scan,
+    loader: BlockLoader,
     function: Callable[[Block], np.ndarray],
     dtype: Any,
     fill: float,
@@ -68,17 +90,52 @@ def map_rows(
 
     Where the result is much wider than the data, `most_rows` cuts each block's share of it into parts.
     """
-    plan, across = scan.source.plan, () if width is None else ((width,),)
-
+    plan = loader.source.plan
+    across = () if width is None else ((width,),)
     filled = partial(_filled, function, fill)
-    if most_rows is None or most_rows >= plan.largest or len(plan.shape) > 1:
-        return map_blocks(scan, filled, dtype, plan.chunks + across)
-    blocks = map_blocks(scan, _itself, object, plan.chunks)
-    name, graph, lengths = f"daskseed-{uuid.uuid4().hex}", dict(blocks.dask), list[int]()
-    graph[f"job-{name}"] = DataNode(f"job-{name}", filled)
-    for i, rows in enumerate(plan.chunks[0]):
-        for start in range(0, rows, most_rows):
-            key, stop = (name, len(lengths), 0), min(start + most_rows, rows)
-            graph[key] = Task(key, _in_part, TaskRef(f"job-{name}"), TaskRef((blocks.name, i)), start, stop)
-            lengths.append(stop - start)
-    return da.Array(graph, name, (tuple(lengths), *across), meta=np.empty((0, 0), dtype))
+    if most_rows is None or most_rows >= plan.largest:
+        return map_blocks(loader, filled, dtype, plan.chunks + across)
+    blocks = map_blocks(loader, _itself, object, plan.chunks)
+    parts = _cut(plan, most_rows)
+    name = f"daskseed-{uuid.uuid4().hex}"
+    shared = TaskRef(f"job-{name}")
+    graph = dict(blocks.dask) | {shared.key: DataNode(shared.key, filled)}
+    for number in range(parts.n_blocks):
+        part = parts.region(number)
+        place = [int(edges.searchsorted(own.start, "right")) - 1 for edges, own in zip(plan.edges, part, strict=True)]
+        key = (name, *parts.place(number), *(0,) * len(across))
+        graph[key] = Task(key, _in_part, shared, TaskRef((blocks.name, *place)), part)
+    return da.Array(graph, name, parts.chunks + across, meta=np.empty((0,) * (len(plan.shape) + len(across)), dtype))
+
+
+@dataclass(frozen=True, repr=False)
+class _MapPartition:
+    loader: BlockLoader
+    function: Callable[[Block], Any]
+    starts: np.ndarray
+    empty: Any
+
+    def __call__(self, frame: Any, partition_info: dict[str, Any] | None = None) -> Any:
+        if not len(frame):
+            return self.empty
+        # The start only numbers the rows in messages.
+        start = int(self.starts[min(partition_info["number"], len(self.starts) - 1)]) if partition_info else 0
+        block, _ = self.loader.load((slice(start, start + len(frame)),), None, (start, frame))
+        values = self.function(block)
+        if self.empty.ndim == 1:
+            return type(self.empty)(values, frame.index, name=self.empty.name)
+        return type(self.empty)(values, frame.index, self.empty.columns)
+
+
+def map_partitions(
+    loader: BlockLoader, function: Callable[[Block], np.ndarray], dtype: Any, fill: float, name: str, width: int | None
+) -> Any:
+    """As `map_rows`, for a Dask DataFrame: a Series, or a frame of `width` columns, with the frame's index."""
+    import pandas as pd
+
+    partitioned = loader.source.schema.frame
+    index = partitioned.head.index[:0]
+    empty = pd.Series([], index, dtype, name) if width is None else pd.DataFrame([], index, range(width), dtype)
+    starts = np.cumsum([0, *partitioned.lengths])
+    mapper = _MapPartition(loader.for_tasks(), partial(_filled, function, fill), starts, empty)
+    return partitioned.frame.map_partitions(mapper, meta=empty)

@@ -4,8 +4,10 @@ import logging
 import sys
 import time
 import uuid
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from concurrent.futures import CancelledError
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, TypeAlias
 
 import dask
 import dask.threaded
@@ -16,7 +18,8 @@ from dask.utils import parse_timedelta
 
 from daskseed.engine.memory import Worker
 from daskseed.engine.progress import Advance, ignore
-from daskseed.errors import ClusterError, TooLargeError
+from daskseed.errors import ClusterError, DaskseedError, TooLargeError
+from daskseed.sources.source import Opened, Source, Uncounted
 
 logger = logging.getLogger("daskseed")
 
@@ -51,6 +54,9 @@ class LocalScheduler:
         after_task = (None, None, None, lambda key, *_: advance(leaves.get(key, 0)), None)
         return self._get(graph, [root], callbacks=[after_task])[0]
 
+    def compute_collections(self, collections: Any) -> Any:
+        return dask.compute(collections)[0]
+
 
 class ClusterScheduler:
     """A `distributed` client."""
@@ -60,8 +66,29 @@ class ClusterScheduler:
     def __init__(self, client: Any) -> None:
         self._client = client
 
+    @contextmanager
+    def connected(self) -> Iterator[None]:
+        """Report the loss of the scheduler as such, whichever of Dask's errors it causes."""
+        from distributed.client import FutureCancelledError
+        from distributed.comm import CommClosedError
+
+        try:
+            yield
+        except DaskseedError:
+            raise
+        except (Exception, CancelledError) as error:
+            is_lost = isinstance(error, CommClosedError) or self._client.status != "running"
+            is_lost |= isinstance(error, FutureCancelledError) and "scheduler" in str(error.reason)
+            if not is_lost:
+                raise
+            raise ClusterError(
+                "the connection to the cluster's scheduler was lost; start it again, and run again. "
+                "A fit with checkpoint= resumes from its last read."
+            ) from error
+
     def workers(self) -> list[Worker]:
-        workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
+        with self.connected():
+            workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
         return [
             Worker(worker["nthreads"], max(int(limit * _USABLE_SHARE) - _LIBRARY_BYTES, limit // 4))
             for worker in workers
@@ -71,6 +98,16 @@ class ClusterScheduler:
     def compute(self, graph: dict[Any, Any], root: Any, leaves: Mapping[Any, int], advance: Advance) -> Any:
         from distributed import KilledWorker
 
+        try:
+            with self.connected(), _stepping_aside():
+                return self._compute(graph, root, leaves, advance)
+        except KilledWorker as error:
+            raise TooLargeError(
+                "every worker that tried one task died, most likely for lack of memory; "
+                "give the workers more, or lower memory_budget."
+            ) from error
+
+    def _compute(self, graph: dict[Any, Any], root: Any, leaves: Mapping[Any, int], advance: Advance) -> Any:
         marks = {}
         if advance is not ignore:
             keys, stride = list(leaves), -(-len(leaves) // _PROGRESS_MARKS)
@@ -86,6 +123,8 @@ class ClusterScheduler:
                 try:
                     future.exception(timeout=_POLL_SECONDS)
                 except TimeoutError:
+                    if self._client.status != "running":
+                        raise
                     if self._client.nthreads():
                         staffed = time.monotonic()
                     warned = self._mind_the_wait(time.monotonic() - staffed, warned)
@@ -93,15 +132,17 @@ class ClusterScheduler:
                 advance(sum(marks[mark.key] for mark in finished))
                 pending = [mark for mark in pending if mark not in finished]
             return future.result()
-        except KilledWorker as error:
-            raise TooLargeError(
-                "every worker that tried one task died, most likely for lack of memory; "
-                "give the workers more, or lower memory_budget."
-            ) from error
         finally:
             # An interrupted wait would leave the work running.
             if self._client.status == "running":
                 self._client.cancel(futures)
+
+    def compute_collections(self, collections: Any) -> Any:
+        # Dask itself would wait for a worker in silence, so a task that does nothing goes first.
+        key = (f"worker-check-{uuid.uuid4().hex}", 0)
+        self.compute({key: Task(key, _nothing, None)}, key, {}, ignore)
+        with self.connected():
+            return dask.compute(collections)[0]
 
     def _mind_the_wait(self, seconds: float, warned: bool) -> bool:
         """Say that there is no worker, and give up if none is on its way."""
@@ -116,7 +157,22 @@ class ClusterScheduler:
         return warned or seconds > _WARN_SECONDS
 
 
-def current_scheduler() -> LocalScheduler | ClusterScheduler:
+def _stepping_aside() -> AbstractContextManager[Any]:
+    """Inside a task, give up the worker's thread while waiting: the tasks waited for may need it."""
+    from distributed import get_worker, worker_client
+
+    try:
+        get_worker()
+    except ValueError:
+        return nullcontext()
+    context: AbstractContextManager[Any] = worker_client()
+    return context
+
+
+Scheduler: TypeAlias = LocalScheduler | ClusterScheduler
+
+
+def current_scheduler() -> Scheduler:
     get = get_scheduler() or dask.threaded.get
     client = getattr(get, "__self__", None)
     if isinstance(client, getattr(sys.modules.get("distributed"), "Client", ())):
@@ -124,8 +180,8 @@ def current_scheduler() -> LocalScheduler | ClusterScheduler:
     return LocalScheduler(get)
 
 
-def await_workers() -> None:
-    """Before Dask counts something by itself, see that a task can run: it would wait for a worker in silence."""
-    if isinstance(scheduler := current_scheduler(), ClusterScheduler):
-        key = (f"roll-call-{uuid.uuid4().hex}", 0)
-        scheduler.compute({key: Task(key, _nothing, None)}, key, {}, ignore)
+def counted(opened: Opened) -> Source:
+    """A source, after the computations that it takes to learn its length."""
+    while isinstance(opened, Uncounted):
+        opened = opened.finish(current_scheduler().compute_collections(opened.counts))
+    return opened

@@ -1,105 +1,131 @@
-"""Sample weights: lining them up with the data, and drawing rows by weight without reading the data."""
+"""Sample weights: lining them up with the data's blocks, and drawing rows by weight without reading the data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from daskseed.engine.blocks import check_weights
-from daskseed.engine.scan import Scan, no_weight
+from daskseed.engine.blocks import BlockLoader, check_weights
+from daskseed.engine.counts import no_weight
+from daskseed.engine.memory import Budget
+from daskseed.engine.tree import reduce_blocks
 from daskseed.errors import ArgumentError
 from daskseed.kernels.keyed import row_digests
-from daskseed.sources.arrays import held_source, value_layout
+from daskseed.kernels.metrics import Space
+from daskseed.sources.arrays.held import held_source
+from daskseed.sources.arrays.layout import value_layout
 from daskseed.sources.plan import Plan
 from daskseed.sources.source import Source
-from daskseed.summaries.block import Block, Read
+from daskseed.summaries.block import Block, ListReduction, Reduction
+
+S = TypeVar("S")
 
 
-def _values(block: Block) -> np.ndarray:
-    weights: np.ndarray = block.rows[:, 0].astype(np.float64)
-    check_weights(weights, block.numbers)
+def _stored(block: Block) -> np.ndarray:
+    return np.asarray(block.rows[:, 0], np.float64)
+
+
+def _drawable(block: Block, may_be_missing: bool) -> np.ndarray:
+    """Without the data, no one can tell whether a missing weight is at a skipped row; the data's read checks that."""
+    weights = _stored(block)
+    if may_be_missing:
+        weights = np.where(np.isnan(weights), 0, weights)
+    check_weights(weights, block.row_indices)
     return weights
 
 
-class _Totals(Read[list[tuple[float, int]]]):
-    """Each block's total weight, and its share of a digest that no chunking changes."""
-
-    title = "reading the weights"
-
-    def summarize(self, block: Block) -> list[tuple[float, int]]:
-        weights = _values(block)
-        return [(float(np.cumsum(weights)[-1]), int(row_digests(weights[None], int(block.numbers[0]))[0]))]
-
-    def merge(self, summaries: Sequence[list[tuple[float, int]]]) -> list[tuple[float, int]]:
-        return [total for summary in summaries for total in summary]
+class _Total(NamedTuple):
+    weight: float
+    digest: int  # a block's share of a digest that no chunking changes
 
 
 @dataclass
-class _Find(Read[np.ndarray]):
+class _Totals(ListReduction[_Total]):
+    weights_of: Any
+
+    def summarize(self, block: Block) -> list[_Total]:
+        weights = self.weights_of(block)
+        digest = row_digests(weights[None], int(block.row_indices[0]))[0]
+        return [_Total(float(np.cumsum(weights)[-1]), int(digest))]
+
+
+@dataclass
+class _Find(ListReduction[np.ndarray]):
     """The rows at which the running total of weight passes each target. Targets are by a block's first row."""
 
+    weights_of: Any
     targets: dict[int, np.ndarray]
 
-    def summarize(self, block: Block) -> np.ndarray:
-        running = np.cumsum(_values(block))
-        return block.numbers[np.searchsorted(running, np.minimum(self.targets[block.numbers[0]], running[-1]))]
-
-    def merge(self, summaries: Sequence[np.ndarray]) -> np.ndarray:
-        return np.concatenate(summaries)
+    def summarize(self, block: Block) -> list[np.ndarray]:
+        running = np.cumsum(self.weights_of(block))
+        targets = np.minimum(self.targets[block.row_indices[0]], running[-1])
+        return [block.row_indices[np.searchsorted(running, targets)]]
 
 
 class Weights:
-    """The weights of n rows: a one-column source, or None where every row weighs 1."""
+    """The rows' weights: a source of one column in row order, or None where every row weighs 1."""
 
-    def __init__(self, source: Source | None, n_rows: int) -> None:
-        self._scan, self._n_rows = None if source is None else Scan(source), n_rows
+    def __init__(self, source: Source | None = None, may_be_missing: bool = False) -> None:
+        self.source = source
+        self._weights_of = partial(_drawable, may_be_missing=may_be_missing)
+        self._on_plans: dict[Plan, Source] = {}
 
     def on_plan(self, plan: Plan) -> Source | None:
         """The weights in the data's blocks."""
-        if self._scan is None:
-            return None
-        source = self._scan.source
-        layouts = [value_layout(len(plan.shape), source.stored_type)]
-        if source.take is not None:
-            everything: Any = slice(None)
-            return held_source("weights", [source.take(everything).reshape(plan.shape)], layouts, plan=plan)
-        from daskseed.engine.lazy import map_rows
-        from daskseed.sources.dask_array import dask_source
+        if self.source is None or self.source.plan is plan:
+            return self.source
+        if plan not in self._on_plans:
+            self._on_plans[plan] = _reblocked(self.source, plan)
+        return self._on_plans[plan]
 
-        return dask_source([map_rows(self._scan, _values, np.float64, 0).reshape(plan.shape)], layouts, plan)
+    def _reduce(self, reduction: Reduction[S], blocks: Sequence[int]) -> S:
+        assert self.source is not None
+        return reduce_blocks(BlockLoader(self.source, Space()), reduction, blocks, {}, Budget(), False).summary
 
     @cached_property
-    def _totals(self) -> list[tuple[float, int]]:
-        assert self._scan is not None
-        totals = self._scan.read(_Totals())
-        total = sum(total for total, _ in totals)
-        if not total:
+    def _totals(self) -> list[_Total]:
+        assert self.source is not None
+        totals = self._reduce(_Totals(self._weights_of), range(self.source.plan.n_blocks))
+        weight = sum(total.weight for total in totals)
+        if not weight:
             raise no_weight()
-        if total == np.inf:
+        if weight == np.inf:
             raise ArgumentError("the sum of sample_weight overflows float64; divide the weights by a constant.")
         return totals
 
-    @property
-    def total(self) -> float:
-        return float(self._n_rows) if self._scan is None else sum(total for total, _ in self._totals)
+    def total(self, n_rows: int) -> float:
+        return float(n_rows) if self.source is None else sum(total.weight for total in self._totals)
 
     @property
     def digest(self) -> int | None:
-        return None if self._scan is None else sum(digest for _, digest in self._totals) % 2**64
+        return None if self.source is None else sum(total.digest for total in self._totals) % 2**64
 
-    def draw(self, uniforms: np.ndarray) -> np.ndarray:
-        """A row number for each uniform number, in proportion to weight."""
-        if self._scan is None:
-            return np.minimum((uniforms * self._n_rows).astype(np.int64), self._n_rows - 1)
-        running = np.cumsum([0.0, *(total for total, _ in self._totals)])
+    def draw(self, uniforms: np.ndarray, n_rows: int) -> np.ndarray:
+        """A row index for each uniform number, in proportion to weight."""
+        if self.source is None:
+            return np.minimum((uniforms * n_rows).astype(np.int64), n_rows - 1)
+        running = np.cumsum([0.0, *(total.weight for total in self._totals)])
         order = np.argsort(uniforms)
         targets = uniforms[order] * running[-1]
         blocks = np.searchsorted(running, targets) - 1
         touched, starts = np.unique(blocks, return_index=True)
-        shares = np.split(targets - running[blocks], starts[1:])
-        first_rows = self._scan.source.plan.edges[0][touched].tolist()
-        numbers = np.empty(len(uniforms), np.int64)
-        numbers[order] = self._scan.visit(_Find(dict(zip(first_rows, shares, strict=True))), touched.tolist())
-        return numbers
+        within_blocks = np.split(targets - running[blocks], starts[1:])
+        first_rows = self.source.plan.edges[0][touched].tolist()
+        find = _Find(self._weights_of, dict(zip(first_rows, within_blocks, strict=True)))
+        row_indices = np.empty(len(uniforms), np.int64)
+        row_indices[order] = np.concatenate(self._reduce(find, touched.tolist()))
+        return row_indices
+
+
+def _reblocked(weights: Source, plan: Plan) -> Source:
+    if weights.take is not None:
+        everything: Any = slice(None)
+        values = weights.take(everything).reshape(plan.shape)
+        return held_source([values], [value_layout(values.ndim, values.dtype)], plan=plan)
+    from daskseed.engine.lazy import map_rows
+    from daskseed.sources.arrays.dask_array import dask_source
+
+    lazy = map_rows(BlockLoader(weights, Space()), _stored, np.float64, 0).reshape(plan.shape)
+    return replace(dask_source([lazy], [value_layout(lazy.ndim, lazy.dtype)], plan), kind="weights")

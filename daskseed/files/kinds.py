@@ -115,7 +115,7 @@ def _labels(existing: Existing, format: str) -> Sequence[str] | None:
 
 PLAIN = Kind("", 0, "a plain file", _any_file)
 MODEL = Kind("daskseed-model", 1, "a daskseed model", _archive)
-CHECKPOINT = Kind("daskseed-checkpoint", 1, "a daskseed checkpoint", _archive)
+CHECKPOINT = Kind("daskseed-checkpoint", 2, "a daskseed checkpoint", _archive)
 DISTANCES = Kind("daskseed-distances", 1, "a daskseed cache", _zarr_store)
 LABELS = Kind("daskseed-labels", 1, "a set of labels that daskseed wrote", _labels)
 DATA = Kind("daskseed-data", 1, "a store that `daskseed convert` wrote", _zarr_store)

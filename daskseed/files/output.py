@@ -8,7 +8,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,10 +60,10 @@ class Output:
                 "an output must be a local path, where it can be renamed into place; upload it afterwards."
             )
         with self._explaining():
-            self.target = Path(os.path.realpath(os.path.expanduser(self.name)))
+            self.target = real_path(self.name)
             self._check_folder()
             self.protect(inputs)
-            self._clear_abandoned()
+            clear_abandoned(self.target)
             self._check_replaceable()
 
     @property
@@ -74,7 +74,7 @@ class Output:
         """Refuse to write over, into or around any of these local files and folders, by whatever name."""
         exists = self.target.exists()
         for name in inputs:
-            real = Path(os.path.realpath(os.path.expanduser(name)))
+            real = real_path(name)
             nested = real.is_relative_to(self.target) or self.target.is_relative_to(real)
             if nested or (exists and os.path.exists(real) and real.samefile(self.target)):
                 raise ArgumentError(
@@ -85,14 +85,14 @@ class Output:
     def drafting(self) -> Iterator[Draft]:
         """A hidden place beside the output, on the same disk, so that a rename can finish the job."""
         with self._explaining():
-            stage = Path(tempfile.mkdtemp(".partial", f"{self._prefix}{os.getpid()}.", self.target.parent))
+            stage = Path(tempfile.mkdtemp(".partial", f"{_prefix(self.target)}{os.getpid()}.", self.target.parent))
             try:
                 # Workers may run as another user, and mkdtemp admits only this one.
                 shutil.copymode(self.target.parent, stage)
                 (stage / _MARKER).touch()
                 yield Draft(stage / f"draft{self.suffix}")
             finally:
-                self._clear(stage)
+                _clear(stage, self.target)
 
     def commit(self, draft: Draft) -> None:
         """Put a complete draft in the output's place."""
@@ -119,24 +119,6 @@ class Output:
         if objection := self.kind.objection(_existing(self.target)):
             raise OutputExistsError(f"{self.name} {objection}, so it is never replaced; choose another output.")
 
-    @property
-    def _prefix(self) -> str:
-        return f".{self.target.name}.{platform.node()}."
-
-    def _clear(self, stage: Path) -> None:
-        """Remove a stage. An old output that had stepped aside, and has no successor, goes back."""
-        if (stage / _OLD).exists() and not self.target.exists():
-            (stage / _OLD).rename(self.target)
-        (stage / _MARKER).unlink(missing_ok=True)
-        shutil.rmtree(stage, ignore_errors=True)
-
-    def _clear_abandoned(self) -> None:
-        """Clear the stages of processes on this machine that were killed; a draft can be as large as the data."""
-        for stage in self.target.parent.glob(f"{glob.escape(self._prefix)}*.*.partial"):
-            process = stage.name.removeprefix(self._prefix).partition(".")[0]
-            if process.isdecimal() and not psutil.pid_exists(int(process)):
-                self._clear(stage)
-
     @contextmanager
     def _explaining(self) -> Iterator[None]:
         try:
@@ -146,6 +128,31 @@ class Output:
         except OSError as error:
             cause = error.strerror or error
             raise StoreError(f"cannot write {self.name}: {cause}; it has been left as it was.") from error
+
+
+def real_path(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(path)))
+
+
+def _prefix(target: Path) -> str:
+    return f".{target.name}.{platform.node()}."
+
+
+def _clear(stage: Path, target: Path) -> None:
+    """Remove a stage. An old output that had stepped aside, and has no successor, goes back."""
+    if (stage / _OLD).exists() and not target.exists():
+        (stage / _OLD).rename(target)
+    with suppress(OSError):
+        (stage / _MARKER).unlink()
+    shutil.rmtree(stage, ignore_errors=True)
+
+
+def clear_abandoned(target: Path) -> None:
+    """Clear the stages of processes on this machine that were killed; a draft can be as large as the data."""
+    for stage in target.parent.glob(f"{glob.escape(_prefix(target))}*.*.partial"):
+        process = stage.name.removeprefix(_prefix(target)).partition(".")[0]
+        if process.isdecimal() and not psutil.pid_exists(int(process)):
+            _clear(stage, target)
 
 
 def _existing(target: Path) -> Existing:

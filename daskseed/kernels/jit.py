@@ -5,16 +5,34 @@ threads call into it. ``fastmath`` stays off, because reads rely on NaN to sprea
 """
 
 import functools
+import hashlib
 import pickle
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
+
+from daskseed.kernels.target import TARGET
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+
+
+def _cache_key() -> str:
+    """A digest of all that decides the machine code, besides the processor that numba itself records.
+
+    numba notices edits only to a kernel's own file, and not to the files of the functions that it calls.
+    """
+    digest = hashlib.blake2b(repr(TARGET).encode(), digest_size=6)
+    for path in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+_CACHE_KEY = _cache_key()
 
 
 def inner(function: Callable[P, R]) -> Callable[P, R]:
@@ -24,11 +42,7 @@ def inner(function: Callable[P, R]) -> Callable[P, R]:
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function that Python calls, keeping its machine code on disk where possible."""
-    uncached = numba.njit(**_OPTIONS)(function)
-    try:
-        compiled = numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # no cache folder is writable
-        compiled = uncached
+    compiled: Any
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -39,4 +53,11 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
             compiled = uncached
             return cast(R, compiled(*args, **kwargs))
 
+    # numba names a function's cache files after this.
+    function.__qualname__ += f"_{_CACHE_KEY}"
+    uncached = numba.njit(**_OPTIONS)(function)
+    try:
+        compiled = numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # no cache folder is writable
+        compiled = uncached
     return call

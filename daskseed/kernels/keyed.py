@@ -65,17 +65,17 @@ def safe_rate(count: int) -> float:
 
 @kernel
 def ticks_before(
-    key: int, numbers: np.ndarray, masses: np.ndarray, bound: float, room: int
+    key: int, row_indices: np.ndarray, masses: np.ndarray, bound: float, room: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Every tick before `bound` of Poisson clocks whose rates are the masses, and whose it is."""
     ticks, owners, count = np.empty(room), np.empty(room, np.int64), 0
     # -log(1 - u) ≥ u, so a loop that vectorises rules out most rows without a logarithm.
-    possible = np.empty(len(numbers), np.bool_)
-    for i in range(len(numbers)):
-        possible[i] = _unit(_mix(key, numbers[i])) < masses[i] * bound
-    for i in range(len(numbers)):
+    possible = np.empty(len(row_indices), np.bool_)
+    for i in range(len(row_indices)):
+        possible[i] = _unit(_mix(key, row_indices[i])) < masses[i] * bound
+    for i in range(len(row_indices)):
         if possible[i]:
-            bits = _mix(key, numbers[i])
+            bits = _mix(key, row_indices[i])
             waited, tick = -np.log1p(-_unit(bits)), 0
             while waited / masses[i] < bound and count < room:
                 ticks[count], owners[count] = waited / masses[i], i
@@ -86,17 +86,17 @@ def ticks_before(
 
 @kernel
 def priorities_within(
-    key: int, numbers: np.ndarray, weights: np.ndarray, strata: np.ndarray, bounds: np.ndarray
+    key: int, row_indices: np.ndarray, weights: np.ndarray, strata: np.ndarray, bounds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The priorities u/w that are within their stratum's bound, whose they are, and each stratum's size.
 
     Rows of weight 0 are in no stratum.
     """
-    priorities, owners = np.empty(len(numbers)), np.empty(len(numbers), np.int64)
+    priorities, owners = np.empty(len(row_indices)), np.empty(len(row_indices), np.int64)
     sizes, count = np.zeros(len(bounds), np.int64), 0
-    for i in range(len(numbers)):  # apart from the rest, this vectorises
-        priorities[i] = _unit(_mix(key, numbers[i])) / weights[i]
-    for i in range(len(numbers)):
+    for i in range(len(row_indices)):  # apart from the rest, this vectorises
+        priorities[i] = _unit(_mix(key, row_indices[i])) / weights[i]
+    for i in range(len(row_indices)):
         if weights[i] > 0:
             stratum = np.uint32(strata[i])
             sizes[stratum] += 1

@@ -1,46 +1,14 @@
-"""The metrics, in one table, and the space in which a metric measures rows."""
+"""The metrics, in one table, and the spaces in which they measure rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from daskseed.errors import ArgumentError
+from daskseed.kernels.centers import Centers
+from daskseed.kernels.norms import ABSOLUTES, LARGEST, SQUARES
 from daskseed.kernels.rows import Rows, is_sparse, row_lengths, scale_rows, with_values
-from daskseed.kernels.tiles import ABSOLUTES, LARGEST, SQUARES
-
-# Between two points on a sphere of this radius, the squared distance is 1 - cos.
-_RADIUS = 0.5**0.5
-
-
-@dataclass(frozen=True)
-class Metric:
-    """What a metric charges for a row, and the kind of centre that suits it."""
-
-    name: str
-    norm: int
-    center: str
-    spherical: bool = False
-
-    def project(self, rows: Rows) -> Rows:
-        """Put rows where the metric measures them. A row without a direction becomes NaN or stays empty."""
-        if not self.spherical:
-            return rows
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return scale_rows(rows, _RADIUS / row_lengths(rows))
-
-    def distance(self, costs: np.ndarray) -> np.ndarray:
-        """Turn costs into distances: only the Euclidean cost is a square."""
-        return np.sqrt(costs) if self.norm == SQUARES and not self.spherical else costs
-
-
-METRICS = {
-    metric.name: metric
-    for metric in (
-        Metric("euclidean", SQUARES, "mean"),
-        Metric("manhattan", ABSOLUTES, "median"),
-        Metric("chebyshev", LARGEST, "mean"),
-        Metric("cosine", SQUARES, "mean", spherical=True),
-    )
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,27 +22,128 @@ class Scaling:
         """Scale rows. Sparse rows take no offset, which would fill them in."""
         if is_sparse(rows):
             return with_values(rows, rows.data / self.scale[rows.indices])
-        scaled = rows - self.offset
-        scaled /= self.scale
-        return scaled.astype(rows.dtype, copy=False)
+        scaled = np.empty_like(rows)
+        # The arithmetic is in float64, so a few rows at a time need no copy of twice their size.
+        step = max(1, 2**16 // rows.shape[1])
+        for start in range(0, len(rows), step):
+            part = slice(start, start + step)
+            np.divide(rows[part] - self.offset, self.scale, out=scaled[part], casting="same_kind")
+        return scaled
 
 
 @dataclass(frozen=True)
 class Space:
     """Maps *rows*, in the user's units, to the *points* that kernels measure, and back."""
 
-    metric: Metric = METRICS["euclidean"]
+    metric: str = "euclidean"
+    norm: int = SQUARES
+    center: str = "mean"  # the kind of centre that suits the metric
     scaling: Scaling | None = None
+
+    row_noun = "rows"
+    """What two rows must differ in to be distinct, for messages."""
+    axis_note = ""
 
     def scale(self, rows: Rows) -> Rows:
         return rows if self.scaling is None else self.scaling.apply(rows)
 
+    def project(self, points: Rows) -> Rows:
+        """The nearest points that the space holds, such as for a mean of its points."""
+        return points
+
     def embed(self, rows: Rows) -> Rows:
-        return self.metric.project(self.scale(rows))
+        return self.project(self.scale(rows))
 
     def restore(self, points: np.ndarray) -> np.ndarray:
-        """Dense points in the user's units; of length 1 before scaling, for the cosine metric."""
-        rows = points.astype(np.float64) / (_RADIUS if self.metric.spherical else 1.0)
+        """Dense points in the user's units."""
+        return points.copy() if self.scaling is None else self._unscale(points.astype(np.float64), points.dtype)
+
+    def _unscale(self, rows: np.ndarray, dtype: np.dtype) -> np.ndarray:
         if self.scaling is not None:
             rows = rows * self.scaling.scale + self.scaling.offset
-        return rows.astype(points.dtype)
+        return rows.astype(dtype)
+
+    def centers(self, rows: np.ndarray) -> Centers:
+        """Centres in the user's units, ready to be searched."""
+        return Centers(self.embed(rows), self.norm)
+
+    def as_centers(self, rows: np.ndarray) -> np.ndarray:
+        """Dense rows in the form in which centres are returned."""
+        return rows
+
+    def medians(self, rows: Rows, medians_of: Callable[[Rows], np.ndarray]) -> np.ndarray:
+        """Medians commute with scaling, so they are taken of the rows themselves."""
+        return medians_of(rows)
+
+    def distance(self, costs: np.ndarray) -> np.ndarray:
+        """Turn costs into distances: only the Euclidean cost is a square."""
+        return np.sqrt(costs) if self.norm == SQUARES else costs
+
+    def unmeasurable(self, rows: Rows) -> np.ndarray | None:
+        """Which rows have no place in the space; None if every finite row has one."""
+        return None
+
+    def rounding_cost(self, dtype: np.dtype) -> float:
+        """The cost between two rows that differ only by rounding."""
+        return 0.0
+
+    def for_sparse_rows(self) -> "Space":
+        """Moving all rows and centres alike changes no distance, and would fill sparse rows in; so it is left out."""
+        if self.scaling is None:
+            return self
+        return Space(
+            self.metric, self.norm, self.center, Scaling(np.zeros_like(self.scaling.offset), self.scaling.scale)
+        )
+
+
+class Sphere(Space):
+    """The space of the cosine. Between two points on a sphere of radius √½, the squared distance is 1 - cos."""
+
+    row_noun = "directions"
+    axis_note = " (direction)"
+    _RADIUS = 0.5**0.5
+
+    def project(self, points: Rows) -> Rows:
+        """A point without a direction becomes NaN, or stays empty if it is sparse."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return scale_rows(points, self._RADIUS / row_lengths(points))
+
+    def restore(self, points: np.ndarray) -> np.ndarray:
+        """Centres have length 1, before any scaling is undone."""
+        return self._unscale(points.astype(np.float64) / self._RADIUS, points.dtype)
+
+    def as_centers(self, rows: np.ndarray) -> np.ndarray:
+        return self.restore(self.embed(rows))
+
+    def medians(self, rows: Rows, medians_of: Callable[[Rows], np.ndarray]) -> np.ndarray:
+        """A median is of directions, or long rows would outweigh short ones."""
+        return self.restore(self.project(medians_of(self.embed(rows))))
+
+    def distance(self, costs: np.ndarray) -> np.ndarray:
+        return costs
+
+    def unmeasurable(self, rows: Rows) -> np.ndarray | None:
+        return np.asarray(row_lengths(self.scale(rows)) == 0)
+
+    def rounding_cost(self, dtype: np.dtype) -> float:
+        """Equal directions can differ by the rounding of their lengths."""
+        return (8 * float(np.finfo(dtype).eps)) ** 2
+
+    def for_sparse_rows(self) -> Space:
+        if self.scaling is not None and self.scaling.offset.any():
+            raise ArgumentError(
+                'standardize=True with metric="cosine" centres the rows, which would make sparse ones dense; '
+                "leave out one of the two, or pass X.toarray()."
+            )
+        return self
+
+
+METRICS = {
+    space.metric: space
+    for space in (
+        Space("euclidean", SQUARES, "mean"),
+        Space("manhattan", ABSOLUTES, "median"),
+        Space("chebyshev", LARGEST, "mean"),
+        Sphere("cosine", SQUARES, "mean"),
+    )
+}

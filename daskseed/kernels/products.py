@@ -5,16 +5,23 @@ A product takes one instruction for each term where a difference takes two. But
 is within the rounding error is left for the search by differences.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from daskseed.kernels.blas_threads import serial_blas
 from daskseed.kernels.dense import add_rows, fill_panel, new_panel
 from daskseed.kernels.jit import kernel
-from daskseed.kernels.tiles import SQUARES, cost, keep_two_least_products, shift_panel
+from daskseed.kernels.norms import SQUARES
+from daskseed.kernels.tiles import cost, keep_two_least_products, shift_panel
 
 # From this width and number of centres on, a panel outgrows the cache and BLAS is worth its set-up.
 _BLAS_WIDTH, _BLAS_CENTERS = 512, 128
 _TILE_ROWS, _TILE_CENTERS = 512, 1024
+_CENTERS_FOR_ORIGIN = 16
+# From this width on, a panel or a full tile would be as large as a block of the data.
+_HUGE_WIDTH = 2**14
+_HUGE_TILE_BYTES = 2**23
 
 
 def worthwhile(count: int, width: int, k: int) -> bool:
@@ -95,10 +102,11 @@ def _search_tiles(
     count, width, limits = len(picks), rows.shape[1], np.finfo(rows.dtype)
     labels, costs, from_origin = np.zeros(count, np.int32), np.empty(count), np.empty(count)
     best, second = np.full((2, count), np.inf, rows.dtype)
-    tile, squares = np.empty((_TILE_ROWS, width), rows.dtype), factors[:, width].copy()
+    tile_rows = _TILE_ROWS if width < _HUGE_WIDTH else max(1, _HUGE_TILE_BYTES // (width * rows.itemsize))
+    tile, squares = np.empty((min(tile_rows, count), width), rows.dtype), factors[:, width].copy()
     with serial_blas():
-        for start in range(0, count, _TILE_ROWS):
-            part = slice(start, start + _TILE_ROWS)
+        for start in range(0, count, tile_rows):
+            part = slice(start, start + tile_rows)
             _shift(rows, picks[part], origin, tile)
             for first in range(0, len(centers), _TILE_CENTERS):
                 products = factors[first : first + _TILE_CENTERS, :width] @ tile[: len(picks[part])].T
@@ -110,24 +118,37 @@ def _search_tiles(
     return labels, costs, costs + gap, (gap > error) & np.isfinite(gap) & (size < float(limits.max) / 8)
 
 
+class Factors(NamedTuple):
+    """Centres for the search by products. The product of (x - origin, 1) with each line ranks them."""
+
+    origin: np.ndarray
+    lines: np.ndarray  # (-2c, |c|²), for each centre c less the origin
+
+
+def factors_of(centers: np.ndarray) -> Factors:
+    # The origin is a median, since one far centre would drag a mean away from all the data.
+    some = np.sort(centers[:: max(1, len(centers) // _CENTERS_FOR_ORIGIN)], axis=0)
+    origin = some[len(some) // 2][None]
+    lines = np.empty((len(centers), centers.shape[1] + 1), centers.dtype)
+    with np.errstate(all="ignore"):
+        shifted = np.subtract(centers, origin, out=lines[:, :-1])
+        lines[:, -1] = np.einsum("ij,ij->i", shifted, shifted)
+        shifted *= -2
+    return Factors(origin, lines)
+
+
 def screen(
-    rows: np.ndarray, picks: np.ndarray, centers: np.ndarray, weights: np.ndarray, sums: np.ndarray
+    rows: np.ndarray, picks: np.ndarray, centers: np.ndarray, factors: Factors, weights: np.ndarray, sums: np.ndarray
 ) -> tuple[np.ndarray, ...]:
     """Labels, costs and second costs of the picked rows, and which are sure. Only those are added to `sums`.
 
     A rival centre lies within √cost of the row, so |x|² + cost gives the size of the terms that round.
     """
-    # One far centre would drag a mean away from all the data.
-    some = np.sort(centers[:: max(1, len(centers) // 16)], axis=0)
-    origin, factors = some[len(some) // 2][None], np.empty((len(centers), centers.shape[1] + 1), centers.dtype)
+    width = centers.shape[1]
+    if width < _HUGE_WIDTH and (width < _BLAS_WIDTH or len(centers) < _BLAS_CENTERS):
+        return _search_panels(rows, picks, centers, factors.origin, factors.lines, weights, sums)
     with np.errstate(all="ignore"):
-        # The product of (x, 1) with a line of factors, (-2c, |c|²), ranks the centres.
-        shifted = np.subtract(centers, origin, out=factors[:, :-1])
-        factors[:, -1] = np.einsum("ij,ij->i", shifted, shifted)
-        shifted *= -2
-        if centers.shape[1] < _BLAS_WIDTH or len(centers) < _BLAS_CENTERS:
-            return _search_panels(rows, picks, centers, origin, factors, weights, sums)
-        labels, costs, seconds, sure = _search_tiles(rows, picks, centers, origin, factors)
+        labels, costs, seconds, sure = _search_tiles(rows, picks, centers, factors.origin, factors.lines)
     if len(sums):
         add_rows(rows, picks[sure], labels[sure], weights, sums)
     return labels, costs, seconds, sure

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from daskseed.kernels.jit import inner, kernel
-from daskseed.kernels.tiles import ABSOLUTES, LARGEST, SQUARES
+from daskseed.kernels.norms import ABSOLUTES, LARGEST, SQUARES
 
 Csr: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
 

@@ -9,20 +9,18 @@ shape.
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-SQUARES, ABSOLUTES, LARGEST = range(3)
-"""How the differences between two rows add up to a cost."""
-_PRODUCTS = 3
+from daskseed.kernels.norms import ABSOLUTES, LARGEST, SQUARES
+from daskseed.kernels.target import TARGET
 
-_FEATURES = binding.get_host_cpu_features()
-VECTOR_BYTES = 64 if _FEATURES.get("avx512f") else 32 if _FEATURES.get("avx") else 16
-# A tile takes _CENTERS * _VECTORS registers; x86 has only 16 before AVX-512.
-_VECTORS = 2 if _FEATURES.get("sse2") and not _FEATURES.get("avx512f") else 4
+_PRODUCTS = 3  # in place of a norm: a dot product
+VECTOR_BYTES = TARGET.vector_bytes
+PANEL_BYTES = TARGET.panel_bytes
+_VECTORS = TARGET.vectors
 _CENTERS = 6
-PANEL_BYTES = VECTOR_BYTES * _VECTORS
 
 # Callers leave out an intrinsic's first parameter, which a type checker cannot know.
 intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from daskseed.kernels.distances import add_rows
+from daskseed.kernels.centers import add_rows
 from daskseed.kernels.rows import Rows, as_dense, is_sparse
 
 CENTERS = ("mean", "median", "mode")

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskseed.kernels import walks
-from daskseed.kernels.distances import Nearest, all_costs, costs_to
+from daskseed.kernels.centers import Centers, Nearest, costs_to
 from daskseed.kernels.keyed import Randomness, fingerprints
-from daskseed.kernels.metrics import Metric
+from daskseed.kernels.metrics import Space
+from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.rows import Rows, as_dense
-from daskseed.kernels.tiles import SQUARES
 from daskseed.local.centers import cluster_centers
 from daskseed.local.threads import nearest_in_threads, search_work
 
@@ -29,17 +29,17 @@ class Points:
 
     points: Rows
     weights: np.ndarray
-    metric: Metric
+    space: Space
     work: float = 0.0
 
     @staticmethod
-    def merged(points: Rows, weights: np.ndarray, metric: Metric) -> "Points":
+    def merged(points: Rows, weights: np.ndarray, space: Space) -> "Points":
         """Equal points become one, in an order that neither the rows' order nor their units change."""
         usable = np.flatnonzero(weights > 0)
         digests, positions = fingerprints(points)
         _, firsts, groups = np.unique(digests[usable], return_index=True, return_inverse=True)
         order = np.argsort(positions[usable[firsts]], kind="stable")
-        return Points(points[usable[firsts[order]]], np.bincount(groups, weights[usable])[order], metric)
+        return Points(points[usable[firsts[order]]], np.bincount(groups, weights[usable])[order], space)
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -49,7 +49,7 @@ class Points:
 
     def search(self, centers: np.ndarray, picks: np.ndarray | None = None) -> Nearest:
         self.work += search_work(self.points, len(self if picks is None else picks), len(centers))
-        return nearest_in_threads(self.points, centers, self.metric.norm, picks)
+        return nearest_in_threads(self.points, centers, self.space.norm, picks)
 
 
 class Clustering:
@@ -80,7 +80,7 @@ class Clustering:
         draws = random.child(len(self)).choice(masses, candidates + min(2048 + 8 * len(self), _MOST_JUDGES))
         judges, votes = np.unique(draws, return_counts=True)
         points = sample.dense(draws[:candidates])
-        table = np.ascontiguousarray(all_costs(sample.points, points, sample.metric.norm, judges))
+        table = np.ascontiguousarray(Centers(points, sample.space.norm).all_costs(sample.points, judges))
         sample.work += 4 * search_work(sample.points, len(judges), candidates)
         picks = walks.pick_greedily(table, self.costs[judges], votes / self.costs[judges], _TRIALS)
         self._add(points[picks] if len(picks) else points[:1])
@@ -106,7 +106,7 @@ class Clustering:
             # Removals only raise the other losses, so only the lowest need measuring again.
             picks = np.flatnonzero(suspects[self.labels])
             found = self.sample.search(self.centers, picks)
-            extra = self.sample.weights[picks] * (found.seconds - found.costs)
+            extra = self.sample.weights[picks] * (found.second_costs - found.costs)
             losses[suspects] = np.bincount(self.labels[picks], extra, len(self))[suspects]
             cheapest = np.argsort(losses, kind="stable")[: len(self) - goal]
             kept = self._without_neighbours(cheapest[suspects[cheapest]])
@@ -120,7 +120,7 @@ class Clustering:
         for center in cheapest:
             if not spared[center]:
                 kept[center] = False
-                gaps = costs_to(self.centers, self.centers[center], self.sample.metric.norm)
+                gaps = costs_to(self.centers, self.centers[center], self.sample.space.norm)
                 spared[np.argmin(np.where(kept, gaps, np.inf))] = True
         return kept
 
@@ -134,14 +134,14 @@ class Clustering:
 
     def step(self, tolerance: float) -> bool:
         """One Lloyd step, for the centres that would save more than `tolerance` of an average cluster's cost."""
-        sample, metric, k = self.sample, self.sample.metric, len(self)
+        sample, space, k = self.sample, self.sample.space, len(self)
         picks = np.flatnonzero(self._changed[self.labels])
         changed = np.flatnonzero(self._changed)
         local = (np.cumsum(self._changed, dtype=np.int32) - 1)[self.labels[picks]]
-        middles = cluster_centers(metric.center, sample.points, sample.weights, picks, local, len(changed))
+        middles = cluster_centers(space.center, sample.points, sample.weights, picks, local, len(changed))
         self._targets[changed], self._changed[:] = self._placed(middles, self.centers[changed]), False
         values = len(picks) * sample.points.size / len(sample)
-        sample.work += _STEP_WORK * len(sample) + values * (32 if metric.center == "mean" else _SORT_WORK)
+        sample.work += _STEP_WORK * len(sample) + values * (32 if space.center == "mean" else _SORT_WORK)
 
         weights, shares = (
             np.bincount(self.labels, sample.weights, k),
@@ -151,7 +151,7 @@ class Clustering:
         if len(empty):
             self._targets[empty] = sample.dense(np.argsort(-self.costs * sample.weights, kind="stable")[: len(empty)])
         shifts = self._targets - self.centers.astype(np.float64)
-        if metric.norm == SQUARES:
+        if space.norm == SQUARES:
             savings = weights * (shifts**2).sum(axis=1)
         else:  # near its least, any cost is quadratic in the shift
             savings = (weights * np.abs(shifts).sum(axis=1)) ** 2 / np.where(shares > 0, shares, np.inf)
@@ -161,7 +161,7 @@ class Clustering:
             # Where clusters overlap, a centre creeps one way for many steps; so it goes further while it does.
             onward = moved[((shifts[moved] * self._headings[moved]).sum(axis=1) > 0) & (weights[moved] > 0)]
             self.centers[moved], self._headings[moved] = self._targets[moved], shifts[moved]
-            if tolerance and metric.norm == SQUARES:
+            if tolerance and space.norm == SQUARES:
                 self.centers[onward] = self._placed(
                     self._targets[onward] + _OVERSHOOT * shifts[onward], self._targets[onward]
                 )
@@ -169,7 +169,7 @@ class Clustering:
         return len(moved) > 0
 
     def _placed(self, points: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
-        points = self.sample.metric.project(points)
+        points = self.sample.space.project(points)
         return np.where(np.isnan(points[:, :1]), otherwise, points).astype(self.centers.dtype)
 
     def _add(self, points: np.ndarray) -> None:

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from daskseed.kernels.distances import Nearest, nearest
+from daskseed.kernels.centers import Centers, Nearest
 from daskseed.kernels.rows import Rows, is_sparse
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -31,9 +31,10 @@ def nearest_in_threads(points: Rows, centers: np.ndarray, norm: int, picks: np.n
     """Like `nearest`. Each row's result is exact, so the number of threads does not show in it."""
     picks = np.arange(points.shape[0]) if picks is None else picks
     shares = min(_CORES, int(search_work(points, len(picks), len(centers)) / _LEAST_WORK))
+    search = Centers(centers, norm)
     if shares < 2:
-        return nearest(points, centers, norm, picks)
+        return search.nearest(points, picks)
     own, *others = np.array_split(picks, shares)
-    futures = [_pool(os.getpid()).submit(nearest, points, centers, norm, share) for share in others]
-    parts = [nearest(points, centers, norm, own), *(future.result() for future in futures)]
+    futures = [_pool(os.getpid()).submit(search.nearest, points, share) for share in others]
+    parts = [search.nearest(points, own), *(future.result() for future in futures)]
     return Nearest(*map(np.concatenate, zip(*parts, strict=True)))

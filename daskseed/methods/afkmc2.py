@@ -5,16 +5,20 @@
 3. For each further centre, run a Metropolis chain of m proposals towards the k-means++ law.
 """
 
+import os
 from typing import Protocol
 
 import numpy as np
 
+from daskseed.engine.job import Job
+from daskseed.kernels.centers import Centers
 from daskseed.local.chains import Proposals, run_chains
 from daskseed.local.chosen import Chosen
 from daskseed.methods.by_weight import choose_first
 from daskseed.methods.candidates import chains_at_once, gathered, rows_fit
+from daskseed.methods.choosing import choosing, too_few_rows
 from daskseed.methods.kmpp import ExactDraws
-from daskseed.methods.problem import Problem
+from daskseed.methods.table import CHAIN_LENGTH, Seeds
 from daskseed.summaries.draws import Clocks, Draws, draws_bytes, in_tick_order
 from daskseed.summaries.sampling import Sample
 
@@ -35,42 +39,60 @@ class FreshDistances:
 
     stale = "the data changed while it was being read; run again once it is complete."
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
+    def __init__(self, job: Job) -> None:
+        self._job = job
 
     def choose_first(self, chosen: Chosen) -> None:
-        choose_first(self._problem, chosen)
+        choose_first(self._job, chosen)
 
     def draw(self, draws: Draws) -> Sample:
-        return self._problem.scan.read(draws)
+        return self._job.read(draws)
 
 
-def afkmc2(problem: Problem, k: int, m: int, remember: bool = False, distances: Distances | None = None) -> Chosen:
-    distances = distances or FreshDistances(problem)
-    step = chains_at_once(problem.scan, k, m)
-    with problem.choosing(k) as chosen:
+def afkmc2(job: Job, k: int, m: int = CHAIN_LENGTH) -> Seeds:
+    return _afkmc2(job, k, m, FreshDistances(job), remember=False)
+
+
+def afkmc2_c(job: Job, k: int, m: int = CHAIN_LENGTH, cache: str | os.PathLike[str] | None = None) -> Seeds:
+    """The same centres, with each row's cost remembered from one chain to the next."""
+    return _afkmc2(job, k, m, distances_for(job, cache), remember=True)
+
+
+def distances_for(job: Job, cache: str | os.PathLike[str] | None) -> Distances:
+    if cache is None:
+        return FreshDistances(job)
+    from daskseed.methods.cache import CachedDistances
+
+    return CachedDistances(job, cache)
+
+
+def _afkmc2(job: Job, k: int, m: int, distances: Distances, remember: bool) -> Seeds:
+    step = chains_at_once(job, k, m)
+    with choosing(job, k) as chosen:
         distances.choose_first(chosen)
-        proposals = _propose(problem, distances, chosen.points, (k - 1, m))
-        exact = ExactDraws(problem, chosen)
-        for some in gathered(problem.scan, proposals, step, chosen, distances.stale):
-            run_chains(chosen, some, problem.random.child("chains"), exact.draw, remember)
-    return chosen
+        proposals = _propose(job, distances, chosen.centers, (k - 1, m))
+        exact = ExactDraws(job, chosen)
+        for some in gathered(job, proposals, step, chosen, distances.stale):
+            run_chains(chosen, some, job.random.child("chains"), exact.draw, remember)
+    return Seeds(chosen.rows, chosen.row_indices)
 
 
-def _propose(problem: Problem, distances: Distances, first: np.ndarray, shape: tuple[int, int]) -> Proposals:
+def _propose(job: Job, distances: Distances, first: Centers, shape: tuple[int, int]) -> Proposals:
     """q is a mixture, so a fair coin says which of two streams of draws gives each proposal."""
-    scan, random = problem.scan, problem.random
+    random = job.random
     heads = random.child("coins").uniforms(shape[0] * shape[1]) < 0.5
     by_cost = Clocks(int(heads.sum()), random.child("cost clocks"), by_cost=True)
-    by_weight = Clocks(len(heads) - by_cost.count, random.child("weight clocks"), by_cost=False)
-    by_weight.least_mass = 0.0 if scan.may_skip else problem.weights.total
-    with_rows = rows_fit(scan, len(heads)) and (scan.source.take is None or scan.source.plan.n_blocks == 1)
-    size = draws_bytes(len(heads), scan.n_rows, scan.source.row_bytes * with_rows)
+    known_weight = 0.0 if job.source.may_skip else job.weights.total(job.n_rows)
+    by_weight = Clocks(
+        len(heads) - by_cost.count, random.child("weight clocks"), by_cost=False, least_mass=known_weight
+    )
+    with_rows = rows_fit(job, len(heads)) and (job.source.take is None or job.source.plan.n_blocks == 1)
+    size = draws_bytes(len(heads), job.n_rows, job.source.row_bytes * with_rows)
     sample = distances.draw(Draws([by_cost, by_weight], first, size, with_rows))
 
     total_cost, total_weight = (selection.totals[0] for selection in sample.selections)
     if len(heads) and not total_cost:
-        raise problem.too_few_rows(shape[0] + 1, 1)
+        raise too_few_rows(job, shape[0] + 1, 1)
     slots = np.empty(len(heads), np.int64)
     slots[heads], slots[~heads] = map(in_tick_order, sample.selections)
     odds = 1 / (1 + sample.table.costs / (total_cost / total_weight or 1))

@@ -2,43 +2,44 @@
 
 import numpy as np
 
+from daskseed.engine.job import Job
+from daskseed.kernels.centers import Centers
 from daskseed.local.chosen import Chosen
-from daskseed.methods.problem import Problem
 from daskseed.summaries.draws import Clocks, Draws, draws_bytes, in_tick_order
 from daskseed.summaries.table import Table
 
 _GATHERS = 3
 
 
-def draw_by_weight(problem: Problem, count: int, start: int = 0) -> tuple[Table, np.ndarray]:
+def draw_by_weight(job: Job, count: int, start: int = 0) -> tuple[Table, np.ndarray]:
     """Draws `start` onward of an endless sequence: the rows, and each draw's slot among them.
 
     The weights alone say which rows to gather. A draw that meets a skipped row is made again, and
     data that is nearly all skipped costs a full read.
     """
-    scan, random = problem.scan, problem.random.child("by weight")
+    random = job.random.child("by weight")
     tables: list[Table] = []
     drawn, tried = np.empty(0, np.int64), 0
     for attempt in range(_GATHERS):
         lacking = count - len(drawn)
         batch = min(int(1.2 * lacking * (tried + 1) / (len(drawn) + 1)) + 2, 4 * count + 12) if attempt else count
         stream = random.child(start, attempt) if attempt else random
-        numbers = problem.weights.draw(stream.uniforms(batch, start))
-        distinct, slots = np.unique(numbers, return_inverse=True)
-        table = scan.gather(distinct, counted=count > 1)
+        row_indices = job.weights.draw(stream.uniforms(batch, start), job.n_rows)
+        distinct, slots = np.unique(row_indices, return_inverse=True)
+        table = job.gather(distinct, counted=count > 1)
         if not attempt and len(table) == len(distinct):
             return table, slots
-        usable = numbers[np.isin(numbers, table.numbers)][:lacking]
-        tables.append(table.take(np.flatnonzero(np.isin(table.numbers, usable))))
+        usable = row_indices[np.isin(row_indices, table.row_indices)][:lacking]
+        tables.append(table.take(np.flatnonzero(np.isin(table.row_indices, usable))))
         drawn, tried = np.concatenate([drawn, usable]), tried + batch
         if len(drawn) == count:
             table = Table.join(tables, [np.arange(len(table)) for table in tables])
-            firsts = np.unique(table.numbers, return_index=True)[1]
+            firsts = np.unique(table.row_indices, return_index=True)[1]
             table = table.take(firsts)
-            return table, np.searchsorted(table.numbers, drawn)
+            return table, np.searchsorted(table.row_indices, drawn)
     clocks = Clocks(count, random.child(start, "read"), by_cost=False)
-    origin = np.zeros((1, scan.source.width), scan.source.dtype)
-    sample = scan.read(Draws([clocks], origin, draws_bytes(count, scan.n_rows, scan.source.row_bytes)))
+    origin = Centers(np.zeros((1, job.source.width), job.source.dtype), job.space.norm)
+    sample = job.read(Draws([clocks], origin, draws_bytes(count, job.n_rows, job.source.row_bytes)))
     return sample.table, in_tick_order(sample.selections[0])
 
 
@@ -48,5 +49,5 @@ def add_rows(chosen: Chosen, table: Table, slots: np.ndarray) -> None:
     chosen.add(few, chosen.space.embed(few.rows), np.arange(len(slots)))
 
 
-def choose_first(problem: Problem, chosen: Chosen) -> None:
-    add_rows(chosen, *draw_by_weight(problem, 1))
+def choose_first(job: Job, chosen: Chosen) -> None:
+    add_rows(chosen, *draw_by_weight(job, 1))

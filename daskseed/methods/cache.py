@@ -2,24 +2,26 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import zarr
 
-from daskseed.engine.scan import Scan
-from daskseed.engine.writing import ChunkWriter, Leftovers, create_array
+from daskseed.engine.job import Job
 from daskseed.errors import MismatchError, OutputExistsError
 from daskseed.files.kinds import DISTANCES
-from daskseed.files.output import Output
+from daskseed.files.output import Output, clear_abandoned, real_path
+from daskseed.kernels.metrics import Space
 from daskseed.local.chosen import Chosen
 from daskseed.methods.by_weight import choose_first
-from daskseed.methods.problem import Problem, first_difference
-from daskseed.sources.arrays import stored_source, value_layout
+from daskseed.methods.identity import first_difference, identity
+from daskseed.outputs.zarr_writing import ChunkWriter, Leftovers, create_array
+from daskseed.sources.arrays.layout import value_layout
+from daskseed.sources.arrays.stored import stored_source
+from daskseed.sources.arrays.zarr_array import ZarrArray
 from daskseed.sources.location import Location
-from daskseed.sources.zarr_array import ZarrArray
-from daskseed.summaries.block import Block, Read
+from daskseed.summaries.block import Block, Reduction
 from daskseed.summaries.draws import Draws
 from daskseed.summaries.sampling import Sample
 from daskseed.summaries.table import Table
@@ -40,7 +42,7 @@ def read_record(path: str | os.PathLike[str]) -> dict[str, Any] | None:
     return record
 
 
-class _DrawAndWrite(Read[tuple[Sample, Leftovers]]):
+class _DrawAndWrite(Reduction[tuple[Sample, Leftovers]]):
     def __init__(self, draws: Draws, writer: ChunkWriter) -> None:
         self.draws, self.writer = draws, writer
         self.title, self.summary_bytes, self.max_fan_in = draws.title, draws.summary_bytes, draws.max_fan_in
@@ -63,14 +65,15 @@ class _DrawFromCache(Draws):
 class CachedDistances:
     """Writes the cache during the read, or draws from the one that is there."""
 
-    def __init__(self, problem: Problem, path: str | os.PathLike[str]) -> None:
-        self._problem, self._path, self.record = problem, path, read_record(path)
+    def __init__(self, job: Job, path: str | os.PathLike[str]) -> None:
+        self._job, self._path, self.record = job, path, read_record(path)
         self.stale = (
             f"the cache {path} is stale: the data has changed since it was written; delete it, or choose another path."
         )
-        self._identity = problem.identity()
+        self._identity = identity(job)
+        clear_abandoned(real_path(path))
         if self.record is None:
-            self._output = Output(path, DISTANCES, overwrite=False, inputs=problem.scan.source.inputs)
+            self._output = Output(path, DISTANCES, overwrite=False, inputs=job.source.origin.inputs)
         elif difference := first_difference(self.record, self._identity):
             raise MismatchError(
                 f"the cache {path} is stale: it was made with {difference}; delete it, or choose another path."
@@ -78,8 +81,8 @@ class CachedDistances:
 
     def choose_first(self, chosen: Chosen) -> None:
         if self.record is None:
-            choose_first(self._problem, chosen)
-            self._identity |= {"center_row": int(chosen.numbers[0]), "center": chosen.rows[0].tolist()}
+            choose_first(self._job, chosen)
+            self._identity |= {"center_row": int(chosen.row_indices[0]), "center": chosen.rows[0].tolist()}
         else:
             rows = np.array([self.record["center"]], chosen.rows.dtype)
             chosen.add(
@@ -91,31 +94,26 @@ class CachedDistances:
     def draw(self, draws: Draws) -> Sample:
         if self.record is None:
             return self._write(draws)
-        cached = self.scan()
-        sample = cached.read(
+        return self.reader().read(
             _DrawFromCache(
                 draws.selectors, draws.centers, draws.summary_bytes, with_rows=False, title="reading the cache"
             )
         )
-        self._problem.scan.skipped = cached.skipped
-        return sample
 
-    def scan(self) -> Scan:
+    def reader(self) -> Job:
         """The cached distances as one column, with the data's weights."""
         location = Location(self._path)
         array = zarr.open_array(location.url, mode="r")
         source = stored_source(
             "Zarr", [ZarrArray(array, location, "raise", "delete this cache")], [value_layout(array.ndim, array.dtype)]
         )
-        scan = self._problem.scan
-        weights = self._problem.weights.on_plan(source.plan)
-        return Scan(source, skip_missing=True, weights=weights, budget=scan.budget, progress=scan.progress)
+        return replace(self._job, source=replace(source, missing="skip"), space=Space(), reads_the_data=False)
 
     def _write(self, draws: Draws) -> Sample:
-        scan, plan = self._problem.scan, self._problem.scan.source.plan
+        job, plan = self._job, self._job.source.plan
         with self._output.drafting() as draft:
             array = create_array(draft.path, plan.shape, plan.regular_chunks, np.float64)
-            sample, _ = scan.read(_DrawAndWrite(draws, ChunkWriter(array, draft)))
+            sample, _ = job.read(_DrawAndWrite(draws, ChunkWriter(array, draft)))
             total_cost, total_weight = (float(selection.totals[0]) for selection in sample.selections)
             record: dict[str, Any] = {
                 "format": DISTANCES.format,

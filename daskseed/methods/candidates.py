@@ -5,45 +5,45 @@ from dataclasses import replace
 
 import numpy as np
 
-from daskseed.engine.scan import Scan
+from daskseed.engine.job import Job
 from daskseed.errors import MismatchError
-from daskseed.kernels.distances import costs_to
+from daskseed.kernels.centers import costs_to
 from daskseed.local.chains import Proposals
 from daskseed.local.chosen import Chosen
 from daskseed.summaries.draws import draws_bytes
 
 
-def rows_fit(scan: Scan, draws: int) -> bool:
-    return draws_bytes(draws, scan.n_rows, scan.source.row_bytes) <= scan.budget.summary
+def rows_fit(job: Job, draws: int) -> bool:
+    return draws_bytes(draws, job.n_rows, job.source.row_bytes) <= job.budget.summary
 
 
-def chains_at_once(scan: Scan, k: int, m: int) -> int:
+def chains_at_once(job: Job, k: int, m: int) -> int:
     """How many chains' candidates the driver can hold. Refuses what cannot fit at all."""
-    scan.budget.require(
-        draws_bytes(k * m, scan.n_rows, 0), f"the proposals of k={k} chains of length m={m}", "use a smaller m"
+    job.budget.require(
+        draws_bytes(k * m, job.n_rows, 0), f"the proposals of k={k} chains of length m={m}", "use a smaller m"
     )
-    scan.budget.require(
-        draws_bytes(m, scan.n_rows, scan.source.row_bytes), f"one chain of length m={m}", "use a smaller m"
+    job.budget.require(
+        draws_bytes(m, job.n_rows, job.source.row_bytes), f"one chain of length m={m}", "use a smaller m"
     )
-    return k if rows_fit(scan, k * m) else max(1, scan.rows_in_budget // m)
+    return k if rows_fit(job, k * m) else max(1, job.rows_in_budget // m)
 
 
-def gathered(scan: Scan, proposals: Proposals, step: int, chosen: Chosen, stale: str) -> Iterator[Proposals]:
+def gathered(job: Job, proposals: Proposals, step: int, chosen: Chosen, stale: str) -> Iterator[Proposals]:
     """The proposals with their rows, which are gathered `step` chains at a time if they are not here yet."""
     if proposals.table.rows is not None:
         yield proposals
         return
     for start in range(0, max(len(proposals.slots), 1), step):
-        yield _gather(scan, proposals, proposals.slots[start : start + step], chosen, stale)
+        yield _gather(job, proposals, proposals.slots[start : start + step], chosen, stale)
 
 
-def _gather(scan: Scan, proposals: Proposals, slots: np.ndarray, chosen: Chosen, stale: str) -> Proposals:
+def _gather(job: Job, proposals: Proposals, slots: np.ndarray, chosen: Chosen, stale: str) -> Proposals:
     """Each row, and the first centre's, must still be at its recorded cost; if not, the error says `stale`."""
     known, flat = proposals.table, slots.ravel()
-    numbers, places = np.unique(np.append(known.numbers[flat], chosen.numbers[0]), return_inverse=True)
-    costs, odds = np.zeros(len(numbers)), np.ones(len(numbers))
+    row_indices, places = np.unique(np.append(known.row_indices[flat], chosen.row_indices[0]), return_inverse=True)
+    costs, odds = np.zeros(len(row_indices)), np.ones(len(row_indices))
     costs[places[:-1]], odds[places[:-1]] = known.costs[flat], proposals.odds[flat]
-    table = scan.gather(numbers)
+    table = job.gather(row_indices)
     found = costs_to(chosen.space.embed(table.rows), chosen.points[0], chosen.norm)
     if len(found) < len(costs) or (np.abs(found - costs) > 1e-7 * costs).any():
         raise MismatchError(stale)

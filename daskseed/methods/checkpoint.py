@@ -1,88 +1,134 @@
 """The state of a fit, saved after each read so that a killed fit can resume."""
 
+import math
 import os
-from dataclasses import dataclass, fields
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
+from daskseed.engine.job import Job
 from daskseed.errors import MismatchError
 from daskseed.files.archive import read_archive, write_archive
 from daskseed.files.kinds import CHECKPOINT
 from daskseed.files.output import Output
 from daskseed.kernels.keyed import Randomness, row_digests
-from daskseed.methods.lloyd import Measured, Run
-from daskseed.methods.problem import Problem, first_difference
+from daskseed.methods.identity import first_difference, identity
+from daskseed.methods.lloyd import Run, Solution
+from daskseed.summaries.block import Both, Reduction
+from daskseed.summaries.cost import Costs
 
-_SPOTS, _ROWS_PER_SPOT = 4, 16
+S = TypeVar("S")
 
-
-@dataclass
-class State:
-    """Which of the `n_init` runs is under way, how far it is, and the best of those before it."""
-
-    number: int = 0
-    run: Run | None = None
-    winner: Run | None = None
+_SPOTS = 4
+_ROWS_PER_SPOT = 16
+# The same rows in other blocks are summed in another order.
+_ROUNDING = 1e-11
 
 
 def saved_seed(path: str | os.PathLike[str]) -> int | None:
-    return int(read_archive(path, CHECKPOINT)["options"]["random_state"]) if Path(path).expanduser().exists() else None
+    if not os.path.exists(os.path.expanduser(path)):
+        return None
+    return int(read_archive(path, CHECKPOINT)["options"]["random_state"])
 
 
-def _spot_check(problem: Problem) -> str:
-    """A digest of a few runs of rows, from the first to the last."""
-    n = problem.scan.n_rows
+def _spot_check(job: Job) -> str:
+    """A digest of a few runs of rows, from the first to the last. It refuses other data before any full read."""
+    n = job.n_rows
     starts = np.linspace(0, max(n - _ROWS_PER_SPOT, 0), _SPOTS).astype(np.int64)
-    table = problem.scan.gather(
-        np.unique(np.minimum(starts[:, None] + np.arange(_ROWS_PER_SPOT), n - 1)), counted=False
-    )
-    return str(Randomness(0).child(table.numbers.tolist(), row_digests(table.rows).tolist()).key)
+    table = job.gather(np.unique(np.minimum(starts[:, None] + np.arange(_ROWS_PER_SPOT), n - 1)), counted=False)
+    return str(Randomness(0).child(table.row_indices.tolist(), row_digests(table.rows).tolist()).key)
 
 
 class Checkpoint:
-    def __init__(self, path: str | os.PathLike[str], problem: Problem, options: dict[str, Any]) -> None:
-        self._output = Output(path, CHECKPOINT, overwrite=True, inputs=problem.scan.source.inputs)
-        self._path, self._options, self._spots = path, problem.identity() | options, _spot_check(problem)
+    """The runs of a fit, by their number. Nothing that it loads is believed until a read has confirmed its cost."""
 
-    def load(self) -> State:
-        if not Path(self._path).expanduser().exists():
-            return State()
-        content = read_archive(self._path, CHECKPOINT)
-        difference = first_difference(content["options"], self._options)
-        if difference is None and content["spots"] != self._spots:
-            difference = "other data"
-        if difference:
-            raise MismatchError(
-                f"the checkpoint {self._path} was made with {difference}; delete it, or choose another path."
-            )
-        return State(content["number"], _unpack(content, "run"), _unpack(content, "winner"))
+    def __init__(self, path: str | os.PathLike[str], job: Job, options: dict[str, Any], max_iter: int) -> None:
+        self._path = path
+        self._job = job
+        self._options = identity(job) | options
+        self._max_iter = max_iter
+        self._content = read_archive(path, CHECKPOINT) if os.path.exists(os.path.expanduser(path)) else None
+        self._output = Output(path, CHECKPOINT, overwrite=True, inputs=job.source.origin.inputs)
+        self._spots = _spot_check(job)
+        self._unconfirmed: Solution | None = None
 
-    def save(self, state: State) -> None:
-        content = {"options": self._options, "spots": self._spots, "number": state.number}
-        write_archive(
-            self._output,
-            content | _pack(state.run, "run") | _pack(state.winner, "winner"),
+    def load(self) -> dict[int, Run]:
+        content = self._content
+        self._content = None
+        if content is None:
+            return {}
+        if difference := first_difference(content["options"], self._options):
+            raise self._mismatch(difference)
+        if content["spots"] != self._spots:
+            raise self._mismatch("other data")
+        runs = {number: _unpack(content, prefix) for number, prefix in _prefixes(content).items()}
+        steps = max(run.reads - 1 for run in runs.values())
+        if steps > self._max_iter:
+            raise self._mismatch(f"{steps} steps, which is more than max_iter={self._max_iter}")
+        self._unconfirmed = next((run.best for run in runs.values() if run.best), None)
+        return {number: self._with_ending(run) for number, run in runs.items()}
+
+    def _with_ending(self, run: Run) -> Run:
+        """The run, ended or not as it would be under this call's `max_iter`."""
+        if run.ending == "converged":
+            return run
+        return replace(run, ending="max_iter" if run.reads > self._max_iter else None)
+
+    def read(self, reduction: Reduction[S]) -> S:
+        """Read the data. The first read after loading also measures the saved centres again."""
+        if self._unconfirmed is None:
+            return self._job.read(reduction)
+        summary, costs = self._job.read(Both(reduction, self._costs(self._unconfirmed)))
+        self._check(self._unconfirmed, costs[0])
+        return summary
+
+    def confirm(self) -> None:
+        """Make the read that a fit which had finished already has not made."""
+        if self._unconfirmed is not None:
+            self._check(self._unconfirmed, self._job.read(self._costs(self._unconfirmed))[0])
+
+    def _costs(self, solution: Solution) -> Costs:
+        return Costs([self._job.space.centers(solution.centers)])
+
+    def _check(self, saved: Solution, cost: float) -> None:
+        if not math.isclose(saved.cost, cost, rel_tol=_ROUNDING):
+            raise self._mismatch(f"other data: its centres cost {saved.cost:.12g} then, and {cost:.12g} now")
+        self._unconfirmed = None
+
+    def _mismatch(self, difference: str) -> MismatchError:
+        return MismatchError(
+            f"the checkpoint {self._path} was made with {difference}; delete it, or choose another path."
         )
 
+    def save(self, runs: Mapping[int, Run]) -> None:
+        if self._unconfirmed is None:
+            content: dict[str, Any] = {"options": self._options, "spots": self._spots, "runs": sorted(runs)}
+            for number, run in runs.items():
+                content |= _pack(run, f"run{number}") | _pack(run.best, f"run{number}.best")
+            write_archive(self._output, content)
 
-def _names(kind: Any) -> list[str]:
+
+def _prefixes(content: Mapping[str, Any]) -> dict[int, str]:
+    """The prefix of each run's entries. Version 1 held the run under way, and the best of those before it."""
+    if content["version"] > 1:
+        return {number: f"run{number}" for number in content["runs"]}
+    prefixes = {content["number"] - 1: "winner", content["number"]: "run"}
+    return {number: prefix for number, prefix in prefixes.items() if f"{prefix}.centers" in content}
+
+
+def _saved_fields(kind: Any) -> list[str]:
     return [field.name for field in fields(kind) if field.name not in ("best", "labels")]
 
 
-def _pack(run: Run | None, prefix: str) -> dict[str, Any]:
-    parts = {prefix: run, f"{prefix}.best": run and run.best}
-    return {f"{key}.{name}": getattr(part, name) for key, part in parts.items() if part for name in _names(part)}
+def _pack(part: Run | Solution | None, prefix: str) -> dict[str, Any]:
+    return {} if part is None else {f"{prefix}.{name}": getattr(part, name) for name in _saved_fields(part)}
 
 
-def _unpack(content: dict[str, Any], prefix: str) -> Run | None:
-    def build(kind: Any, key: str, **more: Any) -> Any:
-        return (
-            kind(**{name: content[f"{key}.{name}"] for name in _names(kind)}, **more)
-            if f"{key}.centers" in content
-            else None
-        )
+def _unpack(content: Mapping[str, Any], prefix: str) -> Run:
+    def values(kind: Any, prefix: str) -> dict[str, Any]:
+        return {name: content[f"{prefix}.{name}"] for name in _saved_fields(kind) if f"{prefix}.{name}" in content}
 
-    run: Run | None = build(Run, prefix, best=build(Measured, f"{prefix}.best"))
-    return run
+    best = values(Solution, f"{prefix}.best")
+    return Run(**values(Run, prefix), best=Solution(**best) if best else None)

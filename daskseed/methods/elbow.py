@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from daskseed.engine.job import Job
 from daskseed.engine.progress import ignore
 from daskseed.local.clustering import Clustering
 from daskseed.local.solver import solve
-from daskseed.methods.problem import Problem
-from daskseed.methods.seed import seed
+from daskseed.methods.seed import cluster_a_sample
 
 logger = logging.getLogger("daskseed")
 
@@ -17,16 +17,16 @@ logger = logging.getLogger("daskseed")
 _EFFORT = 0.25
 
 
-def elbow(problem: Problem, ks: Sequence[int], sample_size: int | None) -> tuple[list[np.ndarray], np.ndarray]:
+def elbow(job: Job, ks: Sequence[int], sample_size: int | None) -> tuple[list[np.ndarray], np.ndarray]:
     """For each of the ascending ks: the centres as points, and their cost on the sample."""
-    largest = seed(problem, ks[-1], sample_size)
+    largest = cluster_a_sample(job, ks[-1], sample_size)
     centers, costs = [], []
     clustering: Clustering | None = None
-    with problem.scan.bar("clustering for each k", len(ks)) as advance:
+    with job.bar("clustering for each k", len(ks)) as advance:
         for k in ks:
             # A long way from the last k is a fresh start in all but name.
             effort = _EFFORT if clustering and k <= 1.25 * len(clustering) + 1 else 1.0
-            clustering = solve(largest.sample, k, problem.random.child("elbow", k), ignore, clustering, effort)
+            clustering = solve(largest.sample, k, job.random.child("elbow", k), ignore, clustering, effort)
             if k == ks[-1] and largest.cost < clustering.cost:
                 clustering = largest
             centers.append(clustering.centers)

@@ -1,46 +1,64 @@
 """A whole fit: several runs of Lloyd's algorithm, with a callback and a checkpoint."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
-from daskseed.methods.checkpoint import Checkpoint, State
-from daskseed.methods.lloyd import Rules, Run, lloyd, member_quota
-from daskseed.methods.problem import Problem
+from daskseed.engine.job import Job
+from daskseed.methods.checkpoint import Checkpoint
+from daskseed.methods.lloyd import LloydOptions, Run, lloyd
+from daskseed.methods.update import member_quota
 
 Callback: TypeAlias = Callable[[int, np.ndarray, float], object]
 
 
 def fit(
-    problem: Problem,
+    job: Job,
     k: int,
-    start: Callable[[Problem], np.ndarray],
+    start: Callable[[Job], np.ndarray],
     n_init: int,
-    rules: Rules,
+    options: LloydOptions,
     callback: Callback | None = None,
     checkpoint: Checkpoint | None = None,
 ) -> Run:
     """The run with the least cost. Its `ending` is None if the callback stopped it."""
-    member_quota(problem, k, rules)  # refuse before the first read
-    state = checkpoint.load() if checkpoint else State()
-    save = checkpoint.save if checkpoint else lambda state: None
-    while True:
+    member_quota(job, k, options.center, options.cluster_sample_size)  # refuse before the first read
+    runs = checkpoint.load() if checkpoint else {}
+    read = checkpoint.read if checkpoint else job.read
+    save = checkpoint.save if checkpoint else lambda runs: None
+    for number in range(min(runs, default=0), n_init):
+        if number not in runs and number < max(runs, default=0):
+            continue  # an earlier call finished it, and it lost
         # The first run starts from the centres that the seeding function gives for the same seed.
-        own = problem.branch("run", state.number) if state.number else problem
-        if state.run is None:
-            state.run = Run(start(own))
-            save(state)
-        for run, measured in lloyd(own, state.run, rules):
-            steps, state.run = range(state.run.n_iter + 1, run.n_iter + 1), run
-            save(state)
+        own = job.branch("run", number) if number else job
+        if number not in runs:
+            runs[number] = Run(start(own))
+            save(runs)
+        for run, measured in lloyd(own, runs[number], options, read):
+            steps = range(runs[number].n_iter + 1, min(run.n_iter, options.max_iter) + 1)
+            runs[number] = run
+            save(runs)
             if callback and any(callback(step, measured.centers.copy(), measured.cost) for step in steps):
-                return _better(state.winner, run)
-        winner = _better(state.winner, state.run)
-        if state.number + 1 == n_init:
-            return winner
-        state = State(state.number + 1, None, winner)
+                return _finished(runs, options)
+        # A run that stopped at `max_iter` may yet win, if a later call goes on from the checkpoint.
+        winner = _best(runs)
+        runs = {
+            i: run
+            for i, run in runs.items()
+            if i >= number or i == winner or (checkpoint and run.ending != "converged")
+        }
+    if checkpoint:
+        checkpoint.confirm()
+    return _finished(runs, options)
 
 
-def _better(earlier: Run | None, later: Run) -> Run:
-    return earlier if earlier and earlier.best and later.best and earlier.best.cost <= later.best.cost else later
+def _best(runs: dict[int, Run]) -> int:
+    """The number of the run with the least cost; the first of equals."""
+    return min((run.best.cost, number) for number, run in runs.items() if run.best)[1]
+
+
+def _finished(runs: dict[int, Run], options: LloydOptions) -> Run:
+    run = runs[_best(runs)]
+    return replace(run, n_iter=min(run.n_iter, options.max_iter))

@@ -8,22 +8,24 @@ from dataclasses import replace
 
 import numpy as np
 
+from daskseed.engine.job import Job
 from daskseed.kernels.rows import Rows
 from daskseed.local.chosen import Chosen
 from daskseed.local.rejection import Pool
 from daskseed.local.threads import nearest_in_threads
 from daskseed.methods.by_weight import add_rows, choose_first
-from daskseed.methods.problem import Problem
+from daskseed.methods.choosing import choosing, too_few_rows
+from daskseed.methods.table import Seeds
 from daskseed.summaries.draws import Clocks, Draws, draws_bytes, in_tick_order
 from daskseed.summaries.table import Table
 
 
-def kmpp(problem: Problem, k: int) -> Chosen:
-    with problem.choosing(k) as chosen:
-        exact = ExactDraws(problem, chosen)
+def kmpp(job: Job, k: int) -> Seeds:
+    with choosing(job, k) as chosen:
+        exact = ExactDraws(job, chosen)
         exact.first()
         exact.draw(k - 1)
-    return chosen
+    return Seeds(chosen.rows, chosen.row_indices)
 
 
 def pool_rows(k: int) -> int:
@@ -34,12 +36,12 @@ def pool_rows(k: int) -> int:
 class ExactDraws:
     """Adds k-means++ draws to `chosen`, whatever else is added to it in between."""
 
-    def __init__(self, problem: Problem, chosen: Chosen) -> None:
-        self._problem, self._chosen, self._scan = problem, chosen, problem.scan
-        self._size = max(1, min(pool_rows(chosen.k), problem.scan.rows_in_budget))
+    def __init__(self, job: Job, chosen: Chosen) -> None:
+        self._job, self._chosen = job, chosen
+        self._size = max(1, min(pool_rows(chosen.k), job.rows_in_budget))
         self._pool: Pool | None = None
         # Data no larger than a pool is read once and kept.
-        self._fits = problem.scan.n_rows <= self._size
+        self._fits = job.n_rows <= self._size
         self._table: Table | None = None
         self._points: Rows = None
         self._seen = 0
@@ -47,9 +49,9 @@ class ExactDraws:
     def first(self) -> None:
         if self._fits:
             table = self._whole()
-            add_rows(self._chosen, table, self._problem.random.child("by weight").choice(table.weights, 1))
+            add_rows(self._chosen, table, self._job.random.child("by weight").choice(table.weights, 1))
         else:
-            choose_first(self._problem, self._chosen)
+            choose_first(self._job, self._chosen)
 
     def draw(self, count: int) -> None:
         chosen = self._chosen
@@ -63,16 +65,16 @@ class ExactDraws:
 
     def _whole(self) -> Table:
         if self._table is None:
-            table = self._scan.collect()
+            table = self._job.collect()
             self._table, self._points = (
                 replace(table, costs=np.full(len(table), np.inf)),
-                self._scan.space.embed(table.rows),
+                self._job.space.embed(table.rows),
             )
         return self._table
 
     def _fill(self) -> Pool:
-        scan, chosen = self._scan, self._chosen
-        random = self._problem.random.child("pool", chosen.count)
+        job, chosen = self._job, self._chosen
+        random = self._job.random.child("pool", chosen.count)
         if self._fits:
             table, points = self._whole(), self._points
             newer = nearest_in_threads(points, chosen.points[self._seen :], chosen.norm).costs
@@ -80,10 +82,10 @@ class ExactDraws:
             self._seen, masses = chosen.count, table.costs * table.weights
             slots = random.child("rows").choice(masses, 8 * chosen.wanted + 64 if masses.any() else 0)
         else:
-            size = draws_bytes(self._size, scan.n_rows, scan.source.row_bytes)
-            sample = scan.read(Draws([Clocks(self._size, random.child("rows"), by_cost=True)], chosen.points, size))
+            size = draws_bytes(self._size, job.n_rows, job.source.row_bytes)
+            sample = job.read(Draws([Clocks(self._size, random.child("rows"), by_cost=True)], chosen.centers, size))
             table, slots = sample.table, in_tick_order(sample.selections[0])
-            points = scan.space.embed(table.rows)
+            points = job.space.embed(table.rows)
         if not len(slots):
-            raise self._problem.too_few_rows(chosen.k, chosen.count)
+            raise too_few_rows(self._job, chosen.k, chosen.count)
         return Pool(chosen, table, points, slots, random.child("accept"))

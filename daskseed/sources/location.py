@@ -1,28 +1,27 @@
-"""A path or URL, and the secrets that must not leave it."""
+"""A path or URL, and the files at it."""
 
 import os
 import re
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cached_property, partial
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 import fsspec
 
-from daskseed.errors import ArgumentError, DaskseedError, NotFoundError, StoreError, unseen, without_keys
+from daskseed.errors import ArgumentError, DaskseedError, StoreError, unseen, without_keys
 from daskseed.extras import missing_extra
 from daskseed.sources.secrets import check_url, scrub
 
 T = TypeVar("T")
 
-
-def _walk(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
-    """Every file below a folder. Unlike fsspec, it follows links to folders, short of a circle."""
-    if (real := os.path.realpath(folder)) not in above:
-        for name in os.listdir(folder):
-            path = f"{folder}/{name}"
-            yield from _walk(path, (*above, real)) if os.path.isdir(path) else [path]
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_REQUESTS_AT_ONCE = 16
+# By default s3fs believes listings that it remembers, and asks for an object's size before it fetches it.
+_S3_DEFAULTS = {"use_listings_cache": False, "max_concurrency": 1}
 
 
 def local_paths(*names: Any) -> list[str]:
@@ -40,11 +39,12 @@ class Location:
         self.remote = "://" in text and not text.startswith("file://")
         if storage_options and not self.remote:
             raise ArgumentError(f"storage_options applies to URLs, but {text} is a local path; leave it out.")
-        self.url = text if self.remote else os.path.abspath(os.path.expanduser(text.removeprefix("file://")))
-        self.options = dict(storage_options or {})
-        self.name = without_keys(text) if self.remote else text
         if self.remote:
             check_url(text)
+        self.url = text if self.remote else os.path.abspath(os.path.expanduser(text.removeprefix("file://")))
+        self.name = without_keys(text)
+        self._is_s3 = text.startswith(("s3://", "s3a://"))
+        self.options = (_S3_DEFAULTS if self._is_s3 else {}) | dict(storage_options or {})
 
     def __repr__(self) -> str:
         return self.name
@@ -56,14 +56,13 @@ class Location:
     def _opened(self) -> tuple[Any, str]:
         if not self.remote:
             return fsspec.filesystem("file"), self.url
-        if self.url.startswith(("s3://", "s3a://")):
+        if self._is_s3:
             try:
                 fsspec.get_filesystem_class("s3")
             except ImportError:
                 raise missing_extra("s3fs", "s3") from None
-        fs, path = fsspec.core.url_to_fs(self.url, **self.options)
-        # fsspec shares file systems, and a listing that it remembers could be out of date.
-        fs.invalidate_cache()
+        with self.reading():
+            fs, path = fsspec.core.url_to_fs(self.url, **self.options)
         return fs, path
 
     @property
@@ -74,49 +73,64 @@ class Location:
     def path(self) -> str:
         return self._opened[1]
 
-    def info(self) -> dict[str, Any]:
-        with self.reading():
-            try:
-                return dict(self.fs.info(self.path))
-            except FileNotFoundError:
-                remedy = "patterns are not expanded, so pass the folder" if "*" in self.name else "check the path"
-                raise NotFoundError(f"{self.name} does not exist; {remedy}.") from None
-
-    def files(self) -> list[str]:
-        """The files below this folder, hidden ones apart, with numbers in their names in numeric order."""
-        paths = self.fs.find(self.path) if self.remote else _walk(self.path)
-        found = [path for path in paths if not any(part[:1] in "._" for part in self.relative(path).split("/"))]
-        return sorted(
-            found, key=lambda path: [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", path)]
-        )
-
-    def each(self, function: Callable[["Location", str], T], paths: Sequence[str]) -> list[T]:
-        """Call a function on each file, with the requests overlapping."""
-        with ThreadPoolExecutor(16 if self.remote else 1) as pool:
-            return list(pool.map(partial(function, self), paths))
-
-    def relative(self, path: str) -> str:
-        return path.removeprefix(self.path).lstrip("/")
-
-    def describe(self, path: str) -> str:
-        """A name for one of `files`."""
-        return f"{self.name.rstrip('/')}/{self.relative(path)}".rstrip("/")
-
     def scrub(self, text: str) -> str:
         return scrub(text, self.url, self.options) if self.remote else text
 
     @contextmanager
-    def reading(self, path: str | None = None) -> Iterator[None]:
+    def reading(self, name: str | None = None) -> Iterator[None]:
         """Turn a failure of the store, or of a format's library, into an error that names the file."""
         try:
             yield
         except (DaskseedError, MemoryError):
             raise
+        except FileNotFoundError:
+            raise unseen(name or self.name) from None
         except Exception as error:
-            name = self.name if path is None else self.describe(path)
-            if isinstance(error, FileNotFoundError):
-                raise unseen(name) from None
+            if _is_our_bug(error):
+                raise
             cause = self.scrub(str(error)).strip().partition("\n\n")[0]
-            raise StoreError(f"cannot read {name}: {type(error).__name__}: {cause}") from (
-                None if self.remote else error
-            )
+            # A remote library's own error may hold a key.
+            chained = None if self.remote else error
+            raise StoreError(f"cannot read {name or self.name}: {type(error).__name__}: {cause}") from chained
+
+
+def _is_our_bug(error: Exception) -> bool:
+    """Whether daskseed's own code raised it. Built-in functions have no frame, and raise these kinds for bad files."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return frame.f_code.co_filename.startswith(_PACKAGE) and not isinstance(error, OSError | UnicodeError | EOFError)
+
+
+@dataclass(frozen=True)
+class File:
+    """One file at a location."""
+
+    location: Location = field(compare=False)
+    path: str  # as the file system knows it
+    name: str  # for messages
+    size: int
+    version: Any  # its time or ETag
+
+    @property
+    def remote(self) -> bool:
+        return self.location.remote
+
+    def reading(self) -> AbstractContextManager[None]:
+        return self.location.reading(self.name)
+
+    def open(self, mode: str = "rb", **options: Any) -> Any:
+        # Knowing the size saves a request.
+        size = {"size": self.size} if self.location.fs.async_impl and self.size else {}
+        return self.location.fs.open(self.path, mode, **size, **options)
+
+    def read(self, start: int, stop: int) -> bytes:
+        stop = min(stop, self.size)
+        with self.reading():
+            return bytes(self.location.fs.cat_file(self.path, start=start, end=stop)) if start < stop else b""
+
+
+def for_each(function: Callable[[File], T], files: Sequence[File]) -> list[T]:
+    """Call a function on each file, with the requests overlapping."""
+    if not any(file.remote for file in files):
+        return list(map(function, files))
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(function, files))

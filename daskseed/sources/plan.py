@@ -100,20 +100,34 @@ def within(part: Region, whole: Region) -> Region:
     return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(part, whole, strict=True))
 
 
-def cells(region: Region, chunks: Sequence[int]) -> Iterator[tuple[tuple[int, ...], Region, Region]]:
-    """For each chunk of a regular grid that a region touches: its place, their overlap, and all that it covers."""
-    spans = [range(part.start // size, (part.stop - 1) // size + 1) for part, size in zip(region, chunks, strict=False)]
-    for place in itertools.product(*spans):
-        cover = tuple(slice(i * size, (i + 1) * size) for i, size in zip(place, chunks, strict=False))
+def largest_chunk(chunks: Chunks) -> int:
+    return chunks if isinstance(chunks, int) else max(chunks)
+
+
+def _spans(part: slice, chunks: Chunks) -> list[tuple[int, slice]]:
+    """The number and the span of each chunk that a part of an axis touches."""
+    if isinstance(chunks, int):
+        touched = range(part.start // chunks, (part.stop - 1) // chunks + 1)
+        return [(i, slice(i * chunks, (i + 1) * chunks)) for i in touched]
+    edges = np.cumsum([0, *chunks])
+    touched = range(edges.searchsorted(part.start, "right") - 1, edges.searchsorted(part.stop))
+    return [(i, slice(int(edges[i]), int(edges[i + 1]))) for i in touched]
+
+
+def cells(region: Region, chunks: Sequence[Chunks]) -> Iterator[tuple[tuple[int, ...], Region, Region]]:
+    """For each chunk that a region touches: its place, their overlap, and all that it covers."""
+    for spans in itertools.product(*map(_spans, region, chunks)):
+        place, cover = zip(*spans, strict=True)
         overlap = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(region, cover, strict=True))
         yield place, overlap, cover
 
 
-def row_numbers(region: Region, shape: tuple[int, ...]) -> np.ndarray:
-    numbers = np.arange(region[0].start, region[0].stop)
+def region_indices(region: Region, shape: tuple[int, ...]) -> np.ndarray:
+    """The index of each row of a region, in C order."""
+    indices = np.arange(region[0].start, region[0].stop)
     for part, length in zip(region[1:], shape[1:], strict=True):
-        numbers = (numbers[:, None] * length + np.arange(part.start, part.stop)).ravel()
-    return numbers
+        indices = (indices[:, None] * length + np.arange(part.start, part.stop)).ravel()
+    return indices
 
 
 def block_rows(row_bytes: float) -> int:
@@ -126,10 +140,7 @@ def plan_blocks(shape: Sequence[int], chunks: Sequence[Chunks], row_bytes: float
 
     `chunks_across` is how many chunks a row is spread over, where each one costs a request.
     """
-    sizes = [
-        min(along, length) if isinstance(along, int) else max(along)
-        for along, length in zip(chunks, shape, strict=True)
-    ]
+    sizes = [min(largest_chunk(along), length) for along, length in zip(chunks, shape, strict=True)]
     rows = block_rows(row_bytes)
     if chunks_across:
         rows = min(rows, math.prod(sizes) * _MOST_CHUNKS // chunks_across)
@@ -139,6 +150,13 @@ def plan_blocks(shape: Sequence[int], chunks: Sequence[Chunks], row_bytes: float
         edges.insert(0, _merge(shape[axis], chunks[axis], room))
         sizes[axis] = int((edges[0][1:] - edges[0][:-1]).max())
     return Plan(tuple(edges))
+
+
+def plan_parts(lengths: Sequence[int], row_bytes: float) -> tuple[Plan, list[slice]]:
+    """Blocks of whole parts, such as row groups or partitions, and the parts of each block."""
+    starts = np.cumsum([0, *lengths])
+    plan = plan_blocks([int(starts[-1])], [lengths], row_bytes)
+    return plan, list(itertools.starmap(slice, itertools.pairwise(starts.searchsorted(plan.edges[0]).tolist())))
 
 
 def _merge(length: int, chunks: Chunks, room: int) -> np.ndarray:

@@ -1,14 +1,18 @@
 """The one type that every format becomes."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from daskseed.errors import ArgumentError, ArgumentTypeError, DataError
+from daskseed.errors import ArgumentTypeError, DataError
 from daskseed.kernels.rows import float_type
 from daskseed.sources.plan import Plan
+from daskseed.sources.schema import Origin, RowIds, Schema
+
+SKIP_BY_DEFAULT = "skip by default"
+"""The rule for missing values of data that is expected to have some, where the user has chosen none."""
 
 
 class Loaded(NamedTuple):
@@ -16,12 +20,12 @@ class Loaded(NamedTuple):
 
     values: Any
     absent: np.ndarray | None = None  # the rows to leave out because their chunk is absent
-    ids: Any = None  # a table's id column, as an Arrow array, where a whole block is loaded for its labels
+    gap_marks: frozenset[tuple[str, str]] = frozenset()  # how each variable marks gaps, where that is in doubt
 
     def take(self, offsets: np.ndarray | None) -> "Loaded":
         if offsets is None:
             return self
-        return Loaded(self.values[offsets], None if self.absent is None else self.absent[offsets])
+        return Loaded(self.values[offsets], None if self.absent is None else self.absent[offsets], self.gap_marks)
 
 
 class Loader(Protocol):
@@ -31,74 +35,80 @@ class Loader(Protocol):
         """Load a block, or only the rows at these sorted offsets within it."""
 
 
-@dataclass(frozen=True)
-class Options:
-    """What `read` was told about where the rows are."""
-
-    component: str | None = None
-    columns: tuple[str, ...] | None = None
-    id: str | None = None
-    feature_dim: str | int | None = None
-    absent_chunks: str = "raise"
-    skip_missing: bool = False
-    await_workers: Callable[[], None] = lambda: None  # to be called before opening computes anything
-
-    def allow(self, kind: str, *names: str) -> None:
-        """Refuse the options that mean nothing for this kind of data, rather than ignore them."""
-        for name in ("component", "columns", "id", "feature_dim"):
-            if name not in names and getattr(self, name) is not None:
-                raise ArgumentError(f"{name}={getattr(self, name)!r} does not apply to {kind}; leave it out.")
-
-
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Source:
     """Rows in blocks.
 
-    ``piece(block)`` runs on the driver and gives what `load` needs for a block: an address, a view
-    of memory, or references into `graph`.
+    A *piece* is what `load` needs for one block. By default it is the block's region, which a task
+    works out for itself. Otherwise ``piece(block)`` makes it on the driver: an address, a view of
+    memory, or references into `graph`.
     """
 
     kind: str
     plan: Plan
     width: int
     stored_type: np.dtype
-    piece: Callable[[int], Any]
     load: Loader
+    piece: Callable[[int], Any] | None = None
     graph: Mapping[Any, Any] = field(default_factory=dict)
-    name: str = ""
-    inputs: tuple[str, ...] = ()  # the local files and folders that it reads, as far as they are known
-    local_path: bool = False  # tasks need nothing but a local path, so a graph holds neither values nor keys
-    columns: tuple[str, ...] | None = None
-    nonzeros: float | None = None  # in an average row, for sparse data
-    shipped: bool = False  # pieces carry their values from the driver to the task
-    in_memory: bool = False
+    load_ids: Callable[[Any], RowIds] | None = None  # of all the rows of a piece
     take: Callable[[np.ndarray], Any] | None = None  # fetches any rows cheaply on the driver
-    remote: bool = False
-    declares_missing: bool = False
+    weights: Any = None  # those that `weight=` names, in any form that `sample_weight` may have
+    schema: Schema = field(default_factory=Schema)
+    origin: Origin = field(default_factory=Origin)
+    nonzeros: float | None = None  # in an average row, for sparse data
+    missing: str = "raise"  # or "skip", or SKIP_BY_DEFAULT
     has_gaps: bool = False  # `load` may leave rows out
+    in_memory: bool = False
+    shipped: bool = False  # pieces carry their values from the driver to the task
+    remote: bool = False
     opening_reads: int = 0  # the reads that it took to learn the length
-    id_name: str | None = None
-    load_with_ids: Loader | None = None
-    is_table: bool = False
-    coordinates: Any = None  # for a cube: an xarray.Coordinates over the row axes
-    dims: tuple[str, ...] = ()
+    read_copies: int = 3  # of a block, at the peak of loading it: as stored, as decoded and as floats
+    stored_width: int | None = None  # of the rows that `load` reads, if it keeps only some of their features
 
     @property
     def dtype(self) -> np.dtype:
         return float_type(self.stored_type)
 
     @property
-    def addressed(self) -> bool:
-        """Whether a block's region is all that `load` needs."""
-        return self.piece == self.plan.region
+    def n_rows(self) -> int:
+        return self.plan.n_rows
 
     @property
     def row_bytes(self) -> float:
         return bytes_per_row(self.stored_type, self.width, self.nonzeros)
 
+    @property
+    def skips_missing(self) -> bool:
+        return self.missing != "raise"
+
+    @property
+    def may_skip(self) -> bool:
+        return self.skips_missing or self.has_gaps
+
+    def piece_of(self, block: int) -> Any:
+        return (self.piece or self.plan.region)(block)
+
+    def for_tasks(self) -> "Source":
+        """The same, without all that only the driver uses, which may be as large as the data."""
+        schema = Schema(self.schema.columns, id_names=self.schema.id_names)
+        return replace(self, piece=None, graph={}, take=None, weights=None, schema=schema, origin=Origin())
+
+
+@dataclass(frozen=True)
+class Uncounted:
+    """Data whose length only a computation can tell. Sources run no graphs, so the caller computes `counts`."""
+
+    counts: Any  # Dask collections
+    finish: Callable[[Any], "Opened"]
+
+
+Opened: TypeAlias = Source | Uncounted
+
 
 def bytes_per_row(stored_type: np.dtype, width: int, nonzeros: float | None = None) -> float:
     itemsize = float_type(stored_type).itemsize
+    # A sparse row has a 4-byte index for each value, and an 8-byte pointer.
     return width * itemsize if nonzeros is None else nonzeros * (itemsize + 4) + 8
 
 
@@ -116,31 +126,3 @@ def check_not_empty(n_rows: int, width: int) -> None:
         # scikit-learn's estimator checks look for this wording.
         lack = "feature(s)" if n_rows else "row(s)"
         raise DataError(f"the data is empty: 0 {lack} (shape=({n_rows}, {width})) while a minimum of 1 is required.")
-
-
-def same_name(a: str, b: str) -> bool:
-    """Whether two column names differ in no more than letter case and outer spaces."""
-    return a.strip().casefold() == b.strip().casefold()
-
-
-def same_names(a: Sequence[str], b: Sequence[str]) -> bool:
-    return len(a) == len(b) and all(map(same_name, a, b))
-
-
-def listing(names: Sequence[object], most: int = 12) -> str:
-    """Names for an error message."""
-    shown = ", ".join(repr(name) for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
-
-
-def choose_component(names: Sequence[str], component: str | None, where: str) -> str:
-    """The array that is meant, among those of a group or file."""
-    if not names:
-        raise DataError(f"{where} holds no array; check the path.")
-    if component is None:
-        if len(names) == 1:
-            return names[0]
-        raise ArgumentError(f"{where} holds several arrays: {listing(names)}; choose one with component=.")
-    if component.strip("/") not in names:
-        raise ArgumentError(f"component={component!r} is not in {where}; choose one of {listing(names)}.")
-    return component.strip("/")

@@ -1,7 +1,7 @@
 """A block of rows as a read sees it, and what every kind of read provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, NoReturn, TypeVar
@@ -9,11 +9,12 @@ from typing import Any, Generic, NoReturn, TypeVar
 import numpy as np
 
 from daskseed.errors import DataError
-from daskseed.kernels import distances
+from daskseed.kernels.centers import Centers, Nearest, costs_to
 from daskseed.kernels.metrics import Space
-from daskseed.kernels.rows import Rows, as_dense, finite_rows, row_lengths
+from daskseed.kernels.rows import Rows, as_dense, finite_rows
 
 S = TypeVar("S")
+T = TypeVar("T")
 
 _SKIP = 'or pass missing="skip" to daskseed.read to leave such rows out.'
 # Costs below this can be summed over any number of rows.
@@ -29,40 +30,38 @@ class Block:
     """
 
     rows: Rows
-    numbers: np.ndarray
+    row_indices: np.ndarray
     weights: np.ndarray
     space: Space = field(default_factory=Space)
     columns: Sequence[str] | None = None
     region: tuple[slice, ...] = ()
     kept: np.ndarray | None = None  # which rows of the region these are; None for all
-    ids: Any = None  # of all the region's rows
+    load_ids: Callable[[], Any] | None = None  # gives the `RowIds` of all the region's rows
 
     @cached_property
     def points(self) -> Rows:
-        scaled = self.space.scale(self.rows)
-        if self.space.metric.spherical:
-            lengths = row_lengths(scaled)
-            if not lengths.all():
-                row = self.numbers[np.flatnonzero(lengths == 0)[0]]
-                raise DataError(
-                    f'row {row} is all zeros, so it has no direction for metric="cosine"; remove it, {_SKIP}'
-                )
-            self._checked(lengths)
-        return self.space.metric.project(scaled)
+        unmeasurable = self.space.unmeasurable(self.rows)
+        if unmeasurable is not None and unmeasurable.any():
+            slot = int(unmeasurable.argmax())
+            raise DataError(
+                f'row {self.row_indices[slot]} is all zeros, so it has no direction for metric="{self.space.metric}"'
+                f"{self._whereabouts(slot)}; remove it, {_SKIP}"
+            )
+        return self.space.embed(self.rows)
 
     def costs_to(self, center: np.ndarray) -> np.ndarray:
-        return self._checked(distances.costs_to(self.points, center, self.space.metric.norm))
+        return self._checked(costs_to(self.points, center, self.space.norm))
 
-    def nearest(self, centers: np.ndarray) -> distances.Nearest:
+    def nearest(self, centers: Centers) -> Nearest:
         if len(centers) == 1:
-            costs = self.costs_to(centers[0])
-            return distances.Nearest(np.zeros(len(costs), np.int32), costs, np.broadcast_to(np.inf, len(costs)))
-        found = distances.nearest(self.points, centers, self.space.metric.norm)
+            costs = self.costs_to(centers.points[0])
+            return Nearest(np.zeros(len(costs), np.int32), costs, np.broadcast_to(np.inf, len(costs)))
+        found = centers.nearest(self.points)
         self._checked(found.costs)
         return found
 
-    def nearest_with_sums(self, centers: np.ndarray) -> tuple[distances.Nearest, np.ndarray]:
-        found, sums = distances.nearest_with_sums(self.points, centers, self.space.metric.norm, self.weights)
+    def nearest_with_sums(self, centers: Centers) -> tuple[Nearest, np.ndarray]:
+        found, sums = centers.nearest_with_sums(self.points, self.weights)
         self._checked(found.costs)
         return found, sums
 
@@ -78,12 +77,13 @@ class Block:
             values = whole
         return values.reshape(*(part.stop - part.start for part in self.region), *values.shape[1:])
 
-    def part(self, start: int, stop: int) -> "Block":
-        """Some consecutive rows of a block that has one row axis."""
-        first, kept = self.region[0].start, None if self.kept is None else self.kept[start:stop]
-        own = slice(*np.searchsorted(self.numbers, [first + start, first + stop]))
-        region = (slice(first + start, first + stop),)
-        return Block(self.rows[own], self.numbers[own], self.weights[own], self.space, self.columns, region, kept)
+    def part(self, region: tuple[slice, ...]) -> "Block":
+        """The rows in a part of the block's region."""
+        inside = tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(region, self.region, strict=True))
+        slots = self.fill_out(np.arange(len(self.row_indices)), -1)[inside].ravel()
+        kept = None if self.kept is None else slots >= 0
+        own = slots[slots >= 0]
+        return Block(self.rows[own], self.row_indices[own], self.weights[own], self.space, self.columns, region, kept)
 
     def _checked(self, costs: np.ndarray) -> np.ndarray:
         if len(costs) and not costs.max() < _LARGEST_COST:
@@ -93,17 +93,29 @@ class Block:
     def _explain(self, costs: np.ndarray) -> NoReturn:
         finite = finite_rows(self.rows)
         if finite is None:
-            row = self.numbers[np.argmin(costs < _LARGEST_COST)]
+            row = self.row_indices[np.argmin(costs < _LARGEST_COST)]
             raise DataError(f"the distance of row {row} overflows float64; divide the data by a constant.")
         first = int(np.argmin(finite))
         values = as_dense(self.rows[first : first + 1])[0]
         column = int(np.argmin(np.isfinite(values)))
         name = column if self.columns is None else repr(self.columns[column])
         kind = "NaN (a missing value)" if np.isnan(values[column]) else "infinity"
-        raise DataError(f"row {self.numbers[first]}, column {name} holds {kind}; correct it, {_SKIP}")
+        raise DataError(
+            f"row {self.row_indices[first]}, column {name} holds {kind}{self._whereabouts(first)}; correct it, {_SKIP}"
+        )
+
+    def _whereabouts(self, slot: int) -> str:
+        """A row's file and ids, for an error about it."""
+        if self.load_ids is None:
+            return ""
+        ids = self.load_ids()
+        place = int(self.row_indices[slot]) - self.region[0].start
+        parts = [] if ids.files is None else [f"row {ids.rows_in_file[place]} of {ids.files[place]}"]
+        parts += [f"{name} {values[place].as_py()!r}" for name, values in ids.columns.items()]
+        return f", at {' with '.join(parts)}" if parts else ""
 
 
-class Read(ABC, Generic[S]):
+class Reduction(ABC, Generic[S]):
     """One kind of read: a function of a block, and a way to merge its results."""
 
     title = "reading"
@@ -116,3 +128,35 @@ class Read(ABC, Generic[S]):
 
     @abstractmethod
     def merge(self, summaries: Sequence[S]) -> S: ...
+
+
+class Both(Reduction[tuple[S, T]]):
+    """Two reductions in one read. The first names the read."""
+
+    def __init__(self, first: Reduction[S], second: Reduction[T]) -> None:
+        self._first = first
+        self._second = second
+        self.title = first.title
+        self.summary_bytes = first.summary_bytes + second.summary_bytes
+        self.max_fan_in = first.max_fan_in
+
+    def summarize(self, block: Block) -> tuple[S, T]:
+        return self._first.summarize(block), self._second.summarize(block)
+
+    def merge(self, summaries: Sequence[tuple[S, T]]) -> tuple[S, T]:
+        firsts, seconds = zip(*summaries, strict=True)
+        return self._first.merge(firsts), self._second.merge(seconds)
+
+
+class SumReduction(Reduction[np.ndarray]):
+    """A reduction whose summaries are arrays that add up."""
+
+    def merge(self, summaries: Sequence[np.ndarray]) -> np.ndarray:
+        return np.asarray(np.sum(summaries, axis=0))
+
+
+class ListReduction(Reduction[list[S]]):
+    """A reduction that lists each block's results, in the order of the blocks."""
+
+    def merge(self, summaries: Sequence[list[S]]) -> list[S]:
+        return [item for summary in summaries for item in summary]

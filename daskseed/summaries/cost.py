@@ -5,18 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daskseed.summaries.block import Block, Read
+from daskseed.kernels.centers import Centers
+from daskseed.summaries.block import Block, SumReduction
 
 
 @dataclass
-class Costs(Read[np.ndarray]):
+class Costs(SumReduction):
     """The total weighted cost of each of several sets of centres."""
 
-    center_sets: Sequence[np.ndarray]
+    center_sets: Sequence[Centers]
     title = "measuring the cost"
 
     def summarize(self, block: Block) -> np.ndarray:
         return np.array([(block.nearest(centers).costs * block.weights).sum() for centers in self.center_sets])
-
-    def merge(self, summaries: Sequence[np.ndarray]) -> np.ndarray:
-        return np.asarray(np.sum(summaries, axis=0))

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskseed.kernels import keyed
+from daskseed.kernels.centers import Centers
 from daskseed.kernels.keyed import Randomness
 from daskseed.summaries.block import Block
 from daskseed.summaries.sampling import Sample, SamplingRead, Selection, Selector
@@ -29,7 +30,7 @@ class Clocks(Selector):
         rate = keyed.safe_rate(self.count)
         bound = rate / max(total, self.least_mass) if total else 0.0
         room = int(keyed.safe_rate(int(min(rate, bound * total))))
-        ticks, owners = keyed.ticks_before(self.key, block.numbers, masses, bound, room)
+        ticks, owners = keyed.ticks_before(self.key, block.row_indices, masses, bound, room)
         return self.trim(Selection(ticks, owners, np.zeros(len(ticks), np.int32), np.array([total])))
 
     def trim(self, selection: Selection) -> Selection:
@@ -54,7 +55,7 @@ class Draws(SamplingRead):
     """Runs clocks whose rates come from each row's weight, and from its cost at `centers`."""
 
     selectors: list[Clocks]
-    centers: np.ndarray
+    centers: Centers
     summary_bytes: int
     with_rows: bool = True
     title: str = "drawing candidates"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskseed.kernels.rows import is_sparse
-from daskseed.summaries.block import Block, Read
+from daskseed.summaries.block import Block, Reduction
 
 
 class Moments(NamedTuple):
@@ -15,7 +15,7 @@ class Moments(NamedTuple):
     squares: np.ndarray  # the sum of squared deviations from the mean
 
 
-class ColumnMoments(Read[Moments]):
+class ColumnMoments(Reduction[Moments]):
     title = "standardising"
 
     def summarize(self, block: Block) -> Moments:

@@ -1,13 +1,13 @@
 """The reads of k-means‖: a round of independent picks, and the weight that each candidate draws."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from daskseed.kernels import keyed
+from daskseed.kernels.centers import Centers
 from daskseed.kernels.keyed import Randomness
-from daskseed.summaries.block import Block, Read
+from daskseed.summaries.block import Block, SumReduction
 from daskseed.summaries.sampling import Sample, SamplingRead, Selection, Selector
 
 
@@ -22,7 +22,7 @@ class Coins(Selector):
 
     def select(self, block: Block, masses: np.ndarray) -> Selection:
         strata = np.zeros(len(masses), np.int32)
-        keys, owners, _ = keyed.priorities_within(self.key, block.numbers, masses, strata, np.array([self.bound]))
+        keys, owners, _ = keyed.priorities_within(self.key, block.row_indices, masses, strata, np.array([self.bound]))
         return self.trim(Selection(keys, owners, strata[owners], np.array([masses.sum()])))
 
     def trim(self, selection: Selection) -> Selection:
@@ -36,7 +36,7 @@ class Oversample(SamplingRead):
     """Picks rows by their weighted cost at the candidates so far."""
 
     selectors: list[Coins]
-    candidates: np.ndarray
+    candidates: Centers
     summary_bytes: int
     title = "oversampling"
 
@@ -46,14 +46,11 @@ class Oversample(SamplingRead):
 
 
 @dataclass
-class NearestWeights(Read[np.ndarray]):
+class NearestWeights(SumReduction):
     """The total weight of the rows that are nearest to each candidate."""
 
-    candidates: np.ndarray
+    candidates: Centers
     title = "weighing candidates"
 
     def summarize(self, block: Block) -> np.ndarray:
         return np.bincount(block.nearest(self.candidates).labels, block.weights, len(self.candidates))
-
-    def merge(self, summaries: Sequence[np.ndarray]) -> np.ndarray:
-        return np.asarray(np.sum(summaries, axis=0))

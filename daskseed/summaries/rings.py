@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from daskseed.kernels import walks
+from daskseed.kernels.centers import Centers
 from daskseed.kernels.keyed import Randomness
+from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.rows import Rows, as_dense, for_kernel
-from daskseed.kernels.tiles import SQUARES
 from daskseed.summaries.block import Block
 from daskseed.summaries.sampling import Sample, SamplingRead
 from daskseed.summaries.strata import Strata
@@ -48,7 +49,7 @@ def _size_classes(sizes: np.ndarray, usual: float) -> np.ndarray:
 class Anchors:
     """Anchors for all blocks, with the number of rows that each is thought to have."""
 
-    points: np.ndarray
+    centers: Centers
     sizes: np.ndarray
 
 
@@ -88,7 +89,7 @@ class RingSample(SamplingRead):
         usable = np.flatnonzero(block.weights > 0)
         strata, local_costs, floor = [np.zeros(len(costs), np.int32)] * 3, costs, 0.0
         if len(usable):
-            anchors = self._pick_anchors(block, usable) if self.anchors is None else self.anchors.points
+            anchors = self._pick_anchors(block, usable) if self.anchors is None else self.anchors.centers
             labels, local_costs, _ = block.nearest(anchors)
             floor = float(np.median(local_costs[usable[:: max(1, len(usable) // 256)]]))
             if self.anchors is None:
@@ -103,9 +104,9 @@ class RingSample(SamplingRead):
         selections = [selector.select(block, own) for selector, own in zip(self.selectors, strata, strict=True)]
         return Sample.of(block, selections, local_costs, notes=strata)
 
-    def _pick_anchors(self, block: Block, usable: np.ndarray) -> np.ndarray:
+    def _pick_anchors(self, block: Block, usable: np.ndarray) -> Centers:
         """The shortest start of a k-means++ run, on some of the block's rows, that leaves little enough cost."""
-        random, norm = self.random.child("anchors", block.numbers[0]), block.space.metric.norm
+        random, norm = self.random.child("anchors", block.row_indices[0]), block.space.norm
         count = min(max(1024, 8 * min(self.k, _MOST_ANCHORS)), max(len(usable) // 4, 1))
         most = min(self.k, _MOST_ANCHORS, max(count // 2, 1))
         some = block.points[usable[(random.child("rows").uniforms(count) * len(usable)).astype(np.int64)]]
@@ -114,7 +115,7 @@ class RingSample(SamplingRead):
         )
         # With fewer anchors than centres, a part of the slack is already spent.
         enough = totals <= totals[-1] * max(2, _SLACK * most / self.k)
-        return as_dense(some[picks[: np.argmax(enough) + 1]])
+        return Centers(as_dense(some[picks[: np.argmax(enough) + 1]]), norm)
 
     def weigh(self, sample: Sample) -> Weighted:
         """Each kept row once, at its weight over its chance of being kept by any of the three parts."""
@@ -125,6 +126,6 @@ class RingSample(SamplingRead):
             with np.errstate(divide="ignore"):
                 missed += np.log1p(-chances)
         slots = np.flatnonzero(kept)
-        slots = slots[np.argsort(table.numbers[slots])]
+        slots = slots[np.argsort(table.row_indices[slots])]
         table, weights = table.take(slots), table.weights[slots] / -np.expm1(missed[slots])
         return Weighted(table.rows, weights, table.costs * (weights - table.weights))

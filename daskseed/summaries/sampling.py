@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from daskseed.summaries.block import Block, Read
+from daskseed.summaries.block import Block, Reduction
 from daskseed.summaries.table import Table
 
 
@@ -51,7 +51,7 @@ class Sample:
         with_rows: bool = True,
         notes: Sequence[np.ndarray] = (),
     ) -> "Sample":
-        picks, selections = _renumber(selections, len(block.numbers))
+        picks, selections = _renumber(selections, len(block.row_indices))
         return Sample(selections, Table.of(block, picks, costs, with_rows, notes))
 
 
@@ -83,7 +83,7 @@ def merge_samples(samples: Sequence[Sample], selectors: Sequence[Selector]) -> S
     return Sample(merged, Table.join([sample.table for sample in samples], own_slots))
 
 
-class SamplingRead(Read[Sample]):
+class SamplingRead(Reduction[Sample]):
     """A read whose summary is a sample."""
 
     selectors: Sequence[Selector]

@@ -1,64 +1,135 @@
-"""The read of one Lloyd step: the cost of the centres, and all that their update needs."""
+"""The read of one Lloyd step: the cost of the centres, and all that their update needs.
+
+A summary names only the clusters that its rows fall in. So it is never much larger than those
+rows, however many centres there are.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 
-from daskseed.kernels.tally import tally
-from daskseed.summaries.block import Block, Read
+from daskseed.kernels.centers import Centers, add_rows
+from daskseed.kernels.rows import is_sparse
+from daskseed.kernels.totals import add_at, cluster_totals
+from daskseed.summaries.block import Block, Reduction
 from daskseed.summaries.sampling import Sample, merge_samples
 from daskseed.summaries.strata import Strata
 from daskseed.summaries.table import Table
 from daskseed.summaries.values import Tiles
 
 _SPARE_ROWS = 32
+_MOST_SPARE_VALUES = 2**19
+# Summaries wait for their merge, so those above this size merge in pairs.
+_LARGE_SUMMARY_BYTES = 2**21
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterTotals:
+    """Totals for some of the clusters."""
+
+    clusters: np.ndarray  # ascending
+    costs: np.ndarray
+    weights: np.ndarray
+    sizes: np.ndarray
+    sums: Any  # of the weighted rows, in float64: dense, or CSR for sparse rows; None for medians and modes
+
+    @staticmethod
+    def merged(parts: Sequence["ClusterTotals"], clusters: np.ndarray | None = None) -> "ClusterTotals":
+        """The sum of some totals: for these clusters, or else for those that any of them has."""
+        if clusters is None:
+            clusters = np.unique(np.concatenate([part.clusters for part in parts]))
+        places = [clusters.searchsorted(part.clusters) for part in parts]
+        columns = ([getattr(part, name) for part in parts] for name in ("costs", "weights", "sizes", "sums"))
+        return ClusterTotals(clusters, *(_added(column, places, len(clusters)) for column in columns))
+
+
+def _added(parts: Sequence[Any], places: Sequence[np.ndarray], count: int) -> Any:
+    """`count` totals, to which each part's rows are added at their places."""
+    if parts[0] is None:
+        return None
+    if all(map(scipy.sparse.issparse, parts)):
+        return _sparse_sums(scipy.sparse.vstack(parts, format="csr"), np.concatenate(places), 1.0, count)
+    if len(parts) == 1 and len(places[0]) == count:
+        return parts[0]
+    total = np.zeros((count, *parts[0].shape[1:]), parts[0].dtype)
+    for part, own in zip(parts, places, strict=True):
+        if total.ndim == 1:
+            total[own] += part
+        else:
+            add_at(total, own, part.toarray() if scipy.sparse.issparse(part) else np.ascontiguousarray(part))
+    return total
+
+
+def _sparse_sums(rows: Any, places: np.ndarray, weights: Any, count: int) -> Any:
+    members = (np.broadcast_to(weights, len(places)), (places, np.arange(len(places))))
+    return scipy.sparse.csr_array(members, (count, len(places))) @ rows
 
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    costs: np.ndarray  # these three are by cluster
-    weights: np.ndarray
-    sizes: np.ndarray
+    totals: ClusterTotals
     costliest: Table  # where empty clusters can move to, costliest first
-    sums: np.ndarray | None  # for means
     members: Sample | None  # for medians and modes
     labels: Tiles
 
 
-class LloydStep(Read[Step]):
+class LloydStep(Reduction[Step]):
     """With `members`, it samples each cluster; without, it sums each cluster's rows."""
 
     def __init__(
-        self, centers: np.ndarray, members: Strata | None, member_bytes: int, keep_labels: bool, title: str
+        self, centers: Centers, members: Strata | None, member_bytes: int, keep_labels: bool, title: str
     ) -> None:
-        self.centers, self.members, self.keep_labels, self.title = centers, members, keep_labels, title
-        self.summary_bytes = member_bytes if members else centers.size * 8
-        # Summaries wait for their merge, so large ones merge in pairs.
-        self.max_fan_in = 2 if self.summary_bytes > 2**21 else 8
+        self.centers = centers
+        self.members = members
+        self.keep_labels = keep_labels
+        self.title = title
+        self.summary_bytes = member_bytes if members else centers.points.size * 8
+        self._spare_rows = max(1, min(_SPARE_ROWS, _MOST_SPARE_VALUES // centers.points.shape[1]))
+        self.max_fan_in = 2 if self.summary_bytes > _LARGE_SUMMARY_BYTES else 8
 
     def summarize(self, block: Block) -> Step:
-        sums = members = None
-        if self.members is None:
+        # Summing for all the centres during the search is fastest, where those sums are no larger than the block.
+        sums_all = self.members is None and self.centers.points.size <= block.rows.size
+        sums: Any
+        if sums_all:
             (labels, costs, _), sums = block.nearest_with_sums(self.centers)
+            clusters = np.arange(len(self.centers))
+            places = labels
         else:
             labels, costs, _ = block.nearest(self.centers)
+            clusters, inverse = np.unique(labels, return_inverse=True)
+            places = inverse.astype(np.int32)
+            sums = None if self.members else _sums(block, places, len(clusters))
+        *totals, costliest = cluster_totals(places, costs, block.weights, len(clusters), self._spare_rows)
+        members = None
+        if self.members is not None:
             members = Sample.of(block, [self.members.select(block, labels)], costs, notes=[labels])
-        totals, weights, sizes, costliest = tally(labels, costs, block.weights, len(self.centers), _SPARE_ROWS)
         tiles = [(block.region, block.fill_out(labels, -1))] if self.keep_labels else []
-        return Step(totals, weights, sizes, Table.of(block, costliest, costs), sums, members, tiles)
+        return Step(
+            ClusterTotals(clusters, totals[0], totals[1], totals[2], sums),
+            Table.of(block, costliest, costs),
+            members,
+            tiles,
+        )
 
     def merge(self, summaries: Sequence[Step]) -> Step:
         tables = [step.costliest for step in summaries]
         spare = Table.join(tables, [np.arange(len(table)) for table in tables])
-        sums, samples = [s.sums for s in summaries if s.sums is not None], [s.members for s in summaries if s.members]
+        samples = [step.members for step in summaries if step.members]
         return Step(
-            reduce(np.add, (step.costs for step in summaries)),
-            reduce(np.add, (step.weights for step in summaries)),
-            reduce(np.add, (step.sizes for step in summaries)),
-            spare.take(np.lexsort((spare.numbers, -spare.costs))[:_SPARE_ROWS]),
-            reduce(np.add, sums) if sums else None,
+            ClusterTotals.merged([step.totals for step in summaries]),
+            spare.take(np.lexsort((spare.row_indices, -spare.costs))[: self._spare_rows]),
             merge_samples(samples, [self.members]) if self.members else None,
             [tile for step in summaries for tile in step.labels],
         )
+
+
+def _sums(block: Block, places: np.ndarray, count: int) -> Any:
+    if is_sparse(block.points):
+        return _sparse_sums(block.points, places, block.weights, count)
+    sums = np.zeros((count, block.rows.shape[1]))
+    add_rows(block.points, np.arange(len(places)), places, block.weights, sums)
+    return sums

@@ -30,7 +30,9 @@ class Strata(Selector):
         self.bounds = np.full(count, np.inf)
 
     def select(self, block: Block, strata: np.ndarray) -> Selection:
-        priorities, owners, sizes = keyed.priorities_within(self.key, block.numbers, block.weights, strata, self.bounds)
+        priorities, owners, sizes = keyed.priorities_within(
+            self.key, block.row_indices, block.weights, strata, self.bounds
+        )
         return self.trim(Selection(priorities, owners, strata[owners], sizes))
 
     def _full_strata(self, selection: Selection) -> Iterator[tuple[int, np.ndarray, int]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskseed.kernels.rows import Rows, stack, stack_picked
-from daskseed.summaries.block import Block, Read
+from daskseed.summaries.block import Block, Reduction
 
 TABLE_BYTES = 24
 """What a table holds for a row, besides its values."""
@@ -16,14 +16,14 @@ TABLE_BYTES = 24
 class Table:
     """Distinct rows of the data. A row's place in the table is its *slot*."""
 
-    numbers: np.ndarray
+    row_indices: np.ndarray
     weights: np.ndarray
     costs: np.ndarray  # at the centres that the read measured against
     rows: Rows  # None if the values were left to be gathered later
     notes: tuple[np.ndarray, ...] = ()  # any further columns that a read needs
 
     def __len__(self) -> int:
-        return len(self.numbers)
+        return len(self.row_indices)
 
     @staticmethod
     def of(
@@ -31,29 +31,29 @@ class Table:
     ) -> "Table":
         rows = stack_picked([block.rows], [picks]) if with_rows else None
         return Table(
-            block.numbers[picks], block.weights[picks], costs[picks], rows, tuple(note[picks] for note in notes)
+            block.row_indices[picks], block.weights[picks], costs[picks], rows, tuple(note[picks] for note in notes)
         )
 
     @staticmethod
     def join(tables: Sequence["Table"], picks: Sequence[np.ndarray]) -> "Table":
         """The picked slots of each table, one table after another."""
-        columns = zip(*((table.numbers, table.weights, table.costs, *table.notes) for table in tables), strict=True)
-        numbers, weights, costs, *notes = (
+        columns = zip(*((table.row_indices, table.weights, table.costs, *table.notes) for table in tables), strict=True)
+        row_indices, weights, costs, *notes = (
             np.concatenate([part[pick] for part, pick in zip(column, picks, strict=True)]) for column in columns
         )
         rows = None if tables[0].rows is None else stack_picked([table.rows for table in tables], picks)
-        return Table(numbers, weights, costs, rows, tuple(notes))
+        return Table(row_indices, weights, costs, rows, tuple(notes))
 
     def take(self, slots: np.ndarray) -> "Table":
         return Table.join([self], [slots])
 
     def in_row_order(self) -> "Table":
-        ordered = (self.numbers[1:] > self.numbers[:-1]).all()
-        return self if ordered else self.take(np.argsort(self.numbers))
+        ordered = (self.row_indices[1:] > self.row_indices[:-1]).all()
+        return self if ordered else self.take(np.argsort(self.row_indices))
 
 
 @dataclass
-class Collect(Read[Table]):
+class Collect(Reduction[Table]):
     """Keeps every row."""
 
     summary_bytes: int = 0
@@ -61,10 +61,11 @@ class Collect(Read[Table]):
 
     def summarize(self, block: Block) -> Table:
         block.check()
-        return Table(block.numbers, block.weights, np.zeros(len(block.numbers)), block.rows)
+        return Table(block.row_indices, block.weights, np.zeros(len(block.row_indices)), block.rows)
 
     def merge(self, summaries: Sequence[Table]) -> Table:
-        numbers, weights, costs = (
-            np.concatenate([getattr(table, name) for table in summaries]) for name in ("numbers", "weights", "costs")
+        row_indices, weights, costs = (
+            np.concatenate([getattr(table, name) for table in summaries])
+            for name in ("row_indices", "weights", "costs")
         )
-        return Table(numbers, weights, costs, stack([table.rows for table in summaries]))
+        return Table(row_indices, weights, costs, stack([table.rows for table in summaries]))

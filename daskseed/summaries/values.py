@@ -1,19 +1,20 @@
-"""A result for each row, brought to the driver. Only data that is itself in memory gets this."""
+"""A result for each row. Only for data that is itself in memory is it brought to the driver."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 
-from daskseed.summaries.block import Block, Read
+from daskseed.kernels.centers import Centers
+from daskseed.summaries.block import Block, ListReduction
 
 Tiles: TypeAlias = list[tuple[tuple[slice, ...], np.ndarray]]
 """Regions of the row axes, and the values there."""
 
 
 @dataclass
-class RowValues(Read[Tiles]):
+class RowValues(ListReduction[tuple[tuple[slice, ...], np.ndarray]]):
     """``function(block)``, with `fill` at skipped rows."""
 
     function: Callable[[Block], np.ndarray]
@@ -22,8 +23,16 @@ class RowValues(Read[Tiles]):
     def summarize(self, block: Block) -> Tiles:
         return [(block.region, block.fill_out(self.function(block), self.fill))]
 
-    def merge(self, summaries: Sequence[Tiles]) -> Tiles:
-        return [tile for tiles in summaries for tile in tiles]
+
+def labels_in(centers: Centers, block: Block) -> np.ndarray:
+    return block.nearest(centers).labels
+
+
+def distances_in(centers: Centers, block: Block) -> np.ndarray:
+    """Each row's distance to every centre."""
+    block.check()
+    costs = centers.all_costs(block.points, np.arange(len(block.row_indices)))
+    return np.ascontiguousarray(block.space.distance(costs).T, block.rows.dtype)
 
 
 def assemble(tiles: Tiles, shape: tuple[int, ...]) -> np.ndarray:

@@ -1,8 +1,12 @@
+import functools
 import pickle
 from dataclasses import replace
 
 import dask.array as da
 import numpy as np
+import pandas as pd
+import polars
+import pyarrow as pa
 import pytest
 import sklearn.cluster
 import zarr
@@ -16,8 +20,9 @@ from daskseed import KMeans
 from daskseed.files.archive import write_archive
 from daskseed.files.kinds import MODEL
 from daskseed.files.output import Output
-from daskseed.methods.starts import STARTS
+from daskseed.methods.table import METHODS
 from tests import oracles
+from tests.formats import frame
 from tests.stores import blobs, counted
 
 FOUR_DISTINCT_ROWS = "it fits the default 8 clusters to 4 distinct rows, which daskseed refuses"
@@ -84,7 +89,14 @@ def test_reads_are_those_reported(store, X, metric):
 
 
 @pytest.mark.parametrize(
-    "init", [*STARTS, daskseed.afkmc2, lambda X, k, random_state: X[random_state.permutation(len(X))[:k]]]
+    "init",
+    [
+        *METHODS,
+        "k-means++",
+        "k-means||",
+        daskseed.afkmc2,
+        lambda X, k, random_state: X[random_state.permutation(len(X))[:k]],
+    ],
 )
 def test_every_init(X, init):
     first, second = (KMeans(8, init=init, random_state=1).fit(X) for _ in range(2))
@@ -191,3 +203,22 @@ def test_a_default_fit_is_as_good_as_scikit_learns():
     model = KMeans(40, random_state=0).fit(X)
     assert model.n_reads_ <= 10
     assert model.inertia_ <= 1.005 * sklearn.cluster.KMeans(40, random_state=0).fit(X).inertia_
+
+
+def test_a_partial_of_our_function_gets_the_fits_metric_and_weights(X):
+    options, weights = {"metric": "manhattan", "random_state": 1}, np.arange(len(X)) % 3
+    centers = daskseed.afkmc2(X, 20, m=5, sample_weight=weights, **options)
+    starts = (functools.partial(daskseed.afkmc2, m=5), centers)
+    first, second = (KMeans(20, init=init, n_init="auto", **options).fit(X, sample_weight=weights) for init in starts)
+    np.testing.assert_array_equal(first.cluster_centers_, second.cluster_centers_)
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pa.table, polars.DataFrame, polars.LazyFrame])
+def test_predict_takes_the_models_columns_by_name(X, make):
+    model = KMeans(8, random_state=0).fit(frame(X))
+    other = make(frame(X).iloc[:, ::-1].assign(customer_id=range(4000), note="x"))
+    np.testing.assert_array_equal(model.predict(other), model.labels_)
+    renamed = make(frame(X).add_prefix("next year's "))
+    with pytest.raises(ValueError, match=r"lacks 'a'.*position"):
+        model.predict(renamed)
+    np.testing.assert_array_equal(model.predict(daskseed.read(renamed, match="position")), model.labels_)

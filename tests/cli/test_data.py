@@ -37,7 +37,7 @@ def test_convert_keeps_the_names_and_adds_checksums(command, X, tmp_path):
 
 def test_an_absent_library_gives_the_install_command(X, tmp_path):
     frame(X).to_csv(tmp_path / "t.csv")
-    code = "import sys; sys.modules['duckdb'] = None; from daskseed.cli.main import main; main()"
+    code = "import sys; sys.modules['pyarrow'] = None; from daskseed.cli.main import main; main()"
     done = subprocess.run([sys.executable, "-c", code, "info", tmp_path / "t.csv"], capture_output=True, text=True)
     assert done.returncode == 1
-    assert re.fullmatch(r"daskseed: this needs duckdb.*pip install \".\[tables\]\".*\n", done.stderr)
+    assert re.fullmatch(r"daskseed: this needs pyarrow.*pip install \".\[tables\]\".*\n", done.stderr)

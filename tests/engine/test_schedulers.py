@@ -7,7 +7,8 @@ from dask.sizeof import sizeof
 
 import daskseed
 from daskseed.engine import tree
-from daskseed.engine.blocks import Tally
+from daskseed.engine.counts import RowCounts
+from daskseed.engine.tasks import Partial
 from daskseed.summaries.sampling import Sample
 from daskseed.summaries.table import Table
 from tests import oracles
@@ -100,4 +101,4 @@ def test_a_rewritten_store_gives_fresh_results(store, X, on_cluster):
 
 def test_dask_knows_the_size_of_a_summary():
     table = Table(np.arange(1000), np.ones(1000), np.ones(1000), np.ones((1000, 97)))
-    assert sizeof(Tally(Sample([], table), 1000, 1.0)) == pytest.approx(800_000, rel=0.01)
+    assert sizeof(Partial(Sample([], table), RowCounts(1000, 1.0))) == pytest.approx(800_000, rel=0.01)

@@ -19,8 +19,9 @@ import pyarrow.parquet  # noqa: F401
 
 import daskseed.api.conversion
 import daskseed.api.estimator
-import daskseed.api.labels
 import daskseed.methods.cache
+import daskseed.outputs.label_arrays
+import daskseed.outputs.label_tables
 from daskseed.cli.main import commands
 from daskseed.sources import plan
 

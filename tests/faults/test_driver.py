@@ -135,3 +135,16 @@ def test_a_torn_kernel_cache(tmp_path):
     for file in files:
         file.write_bytes(file.read_bytes()[:100])
     assert cost_in_new_process(tmp_path, NUMBA_CACHE_DIR=str(tmp_path))[1] == "25.0"
+
+
+def test_the_kernel_cache_is_keyed_on_all_the_source_and_the_vector_width(tmp_path):
+    package = shutil.copytree(
+        Path(daskseed.__file__).parent, tmp_path / "daskseed", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    assert cost_in_new_process(tmp_path, DASKSEED_VECTOR_BYTES="32")[1] == "25.0"
+    compiled = len(list(package.rglob("*.nbi")))
+    cost_in_new_process(tmp_path, DASKSEED_VECTOR_BYTES="16")
+    assert len(list(package.rglob("*.nbi"))) == 2 * compiled
+    tiles = package / "kernels/tiles.py"
+    tiles.write_text(tiles.read_text().replace("builder.fmul(gap, gap)", 'code.call("fabs", gap)'))
+    assert cost_in_new_process(tmp_path, DASKSEED_VECTOR_BYTES="32")[1] == "7.0"

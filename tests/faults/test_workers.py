@@ -135,3 +135,19 @@ def test_ctrl_c_leaves_no_work(clustered, client, tmp_path):
             time.sleep(0.05)
         time.sleep(1)
         assert len(os.listdir(tmp_path)) < 100  # of 1,000 blocks
+
+
+def test_a_call_inside_a_task_of_a_busy_cluster(client, path):
+    futures = [client.submit(daskseed.inertia, path, START, pure=False) for _ in range(4)]
+    assert client.gather(futures) == [daskseed.inertia(path, START)] * 4
+
+
+def test_a_lost_scheduler_is_one_line(path, tmp_path):
+    with local_cluster(0) as cluster:
+        arguments = ["seed", path, "-k", "2", "-o", tmp_path / "c.npy", "--scheduler", cluster.scheduler_address]
+        driver = subprocess.Popen([sys.executable, "-m", "daskseed", *arguments], stderr=subprocess.PIPE, text=True)
+        while not cluster.scheduler.tasks:
+            assert driver.poll() is None
+            time.sleep(0.02)
+    (line,) = (line for line in driver.communicate()[1].splitlines() if "no workers; waiting" not in line)
+    assert "scheduler was lost" in line

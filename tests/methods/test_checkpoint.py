@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import zarr
 
 from daskseed import KMeans
 from daskseed.errors import MismatchError
@@ -73,3 +74,29 @@ def test_a_file_that_is_no_checkpoint_is_not_replaced(X, tmp_path):
     with pytest.raises(OSError, match="not a daskseed checkpoint"):
         KMeans(3, random_state=0, checkpoint=tmp_path / "notes").fit(X)
     assert (tmp_path / "notes").read_text() == "mine"
+
+
+@pytest.mark.parametrize("steps", [2, 300])
+def test_a_checkpoint_is_refused_once_rows_between_the_spot_checks_change(store, X, tmp_path, steps):
+    options = {"n_clusters": 12, "init": X[:12], "tol": 0, "checkpoint": tmp_path / "state"}
+    KMeans(**options, callback=lambda step, *_: step == steps).fit(store)
+    saved = (tmp_path / "state").read_bytes()
+    zarr.open_array(store)[700, 2] += 0.01
+    with pytest.raises(MismatchError, match="other data: its centres cost"):
+        KMeans(**options).fit(store)
+    assert (tmp_path / "state").read_bytes() == saved
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("n_init", [1, 4])
+def test_a_larger_max_iter_goes_on_from_the_checkpoint(tmp_path, n_init):
+    X = np.random.default_rng(0).random((3000, 2))
+    options = {"n_clusters": 20, "init": "random", "n_init": n_init, "tol": 0, "random_state": 0}
+    for max_iter in (2, 5, 300, 300):
+        resumed = KMeans(**options, max_iter=max_iter, checkpoint=tmp_path / "state").fit(X)
+        unbroken = KMeans(**options, max_iter=max_iter).fit(X)
+        np.testing.assert_array_equal(resumed.cluster_centers_, unbroken.cluster_centers_)
+        assert resumed.n_iter_ == unbroken.n_iter_
+    assert resumed.n_reads_ == 2  # to confirm the cost, and for the labels
+    with pytest.raises(MismatchError, match="more than max_iter=2"):
+        KMeans(**options, max_iter=2, checkpoint=tmp_path / "state").fit(X)

@@ -38,13 +38,14 @@ def with_holes():
 
 def written_labels(model, data, path):
     model.write_labels(data, path)
-    if data.source.is_table:
+    if data.source.schema.is_table:
         return pd.read_parquet(path)["cluster"].to_numpy()
-    return np.ravel(xr.open_zarr(path)["cluster"] if data.source.dims else zarr.open_array(path))
+    return np.ravel(xr.open_zarr(path)["cluster"] if data.source.schema.grid else zarr.open_array(path))
 
 
 def test_the_same_rows_centres_and_labels(opened, tmp_path):
-    data, weights = opened(), np.arange(4000) % 3
+    data = opened()
+    weights = None if data.source.origin.order_is_unclear else np.arange(4000) % 3
     assert data.shape == (4000, 6)
     np.testing.assert_array_equal(data.array, VALUES)
     for method in (daskseed.afkmc2, daskseed.kmc2, daskseed.kmpp):

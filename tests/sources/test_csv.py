@@ -1,9 +1,13 @@
+import gzip
+
 import pytest
 
 import daskseed
 
 CLEAN = "size,cost,age\n1.5,20.25,3.5\n4.25,-5.5,6.5\n7.75,8.125,9.5\n0.5,1.5,2.5\n"
 ROWS = [[1.5, 20.25, 3.5], [4.25, -5.5, 6.5], [7.75, 8.125, 9.5], [0.5, 1.5, 2.5]]
+BODY = CLEAN.partition("\n")[2]
+NAMED = "name,a,b\n" + "".join(f"k{i},{i % 7}.5,2.5\n" for i in range(10_000))
 MANY = "a,b,c\n" + "1.5,2,3\n" * 30_000
 
 
@@ -34,6 +38,10 @@ SAME = {
     "spaces": CLEAN.replace(",", " , "),
     "quotes": "".join(f'"{line}"\n'.replace(",", '","') for line in CLEAN.split()),
     "trailing separators": CLEAN.replace("\n", ",\n"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 1).replace("6.5\n", "6.5\r"),
+    "aligned with spaces": "# " + CLEAN.replace(",", "   "),
+    "a title as wide as the table": "Sizes, costs, ages\n\n" + CLEAN,
+    "signs and exponents": CLEAN.replace("1.5,20.25", "+1.5,2.025E1"),
 }
 
 
@@ -66,11 +74,16 @@ REFUSED = {
     "a late word": (MANY + '"4,x",5,6\n', "row 30000, column 'a' .* '4,x'"),
     "a short row": (CLEAN.replace(",6.5", ""), "row 1, column 'age' holds NaN"),
     "a long row": (CLEAN.replace("6.5", "6,5"), "more cells in the row '4.25'"),
-    "a late long row": (MANY + "4,5,6,7\n", "line 30002: .*Columns: 3 Found: 4"),
+    "a late long row": (MANY + "4,5,6,7\n", "line 30002: Expected 3 columns, got 4"),
     "one column with decimal commas": ("a\n1,5\n2,5\n", "more cells in the row '1', '5'"),
     "thousands or decimals": ("a;b\n1,234;2\n5,678;3\n", "'1,234' could mark decimals or thousands"),
-    "totals": ("a,b\n" + "1.5,2\n" * 5 + "7.5,10\n", "last row .* holds the totals"),
-    "mixed line ends": (CLEAN.replace("\n", "\r\n", 1), "mixed line ends"),
+    "an open quote": (NAMED.replace("k7,", '"Big Joe,'), "quote that is not closed"),
+    "a late open quote": (NAMED.replace("k5000,", '"Big Joe,'), "quote that is not closed"),
+    "a quote that a later one closes": (NAMED.replace("k5000,", '"Joe,').replace("k5009,", '"Sue",'), "not closed"),
+    "gaps above a word": ("1.5,,2.5\n4.5,?,1.5\n" + BODY * 5, r"row 1, column 'column1' .* '\?'"),
+    "a word in the first row": ("1.5,n.d.,2.5\n" + BODY * 5, "could be a header or a row"),
+    "a word below one name": ("x\nn.d.\n" + "1.5\n" * 9, "row 0, column 'x' .* 'n.d.'.*header="),
+    "a counted array": ("".join(f"{i},{i + 1},{i + 2},{i + 3}\n" for i in range(0, 80, 4)), "could be a header"),
     "Latin-1": (CLEAN.replace("size", "größe").encode("latin-1"), "UTF-8"),
     "a name twice": (CLEAN.replace("age", "size"), "more than one column named 'size'"),
     "only a header": ("a,b\n", "empty"),
@@ -82,4 +95,44 @@ REFUSED = {
 def test_a_file_that_cannot_be_trusted(read, form):
     text, message = REFUSED[form]
     with pytest.raises(ValueError, match=message):
-        read(text).array.compute()
+        read(text, id="name" if text[:4] == "name" else None).array.compute()
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "columns", "rows"),
+    [
+        ("2019,2020\n" + "1.5,2.5\n" * 30, {"header": True}, ("2019", "2020"), [[1.5, 2.5]] * 30),
+        ("0,1\n1.5,2.5\n", {"header": False}, ("column0", "column1"), [[0, 1], [1.5, 2.5]]),
+        ("0,1\n1.5,2.5\n", {"header": None}, ("column0", "column1"), [[0, 1], [1.5, 2.5]]),
+        ("p,q\n\na,b\n1.5,2.5\n", {"header": 1}, ("a", "b"), [[1.5, 2.5]]),
+        ("a\n1,5\n2,5\n", {"sep": ";"}, ("a",), [[1.5], [2.5]]),
+        ("a:b\n1.5:2\n", {"sep": ":"}, ("a", "b"), [[1.5, 2]]),
+        ("a;b\n1,234;2\n", {"decimal": ","}, ("a", "b"), [[1.234, 2]]),
+        ("größe,b\n1.5,2\n".encode("cp1252"), {"encoding": "cp1252"}, ("größe", "b"), [[1.5, 2]]),
+        ("größe\tb\r\n1.5\t2\r\n".encode("utf-16"), {"encoding": "utf-16"}, ("größe", "b"), [[1.5, 2]]),
+        ("x\n1.5\n0.5\n1\n2\n1\n6\n", {}, ("x",), [[1.5], [0.5], [1], [2], [1], [6]]),
+        ("Survey of 2024\nx\n1.5\n0.5\n", {}, ("x",), [[1.5], [0.5]]),
+        ("1.5,,2.5\n" + BODY, {"missing": "skip"}, ("column0", "column1", "column2"), ROWS),
+    ],
+)
+def test_each_guess_has_an_option(read, text, options, columns, rows):
+    data = read(text, **options)
+    assert (data.columns, data.array.compute().tolist()) == (columns, rows)
+
+
+def test_a_line_of_numbers_is_not_dropped_in_silence(read, caplog):
+    read(SAME["padded title"])
+    assert "Line 2 of" in caplog.text
+
+
+@pytest.mark.parametrize("damage", [lambda data: data.replace(b"6.5", b"9.5"), lambda data: data[:-30]])
+def test_a_damaged_gzip_file(tmp_path, damage):
+    (tmp_path / "t.csv.gz").write_bytes(damage(gzip.compress(CLEAN.encode(), compresslevel=0)))
+    with pytest.raises(OSError, match="cannot read"):
+        daskseed.read(tmp_path / "t.csv.gz")
+
+
+def test_the_files_of_a_folder_may_be_empty_or_in_another_order(tmp_path):
+    for name, text in {"0": "a,b\n", "1": "a,b\n1.5,2\n", "2": "", "3": "B;A\n4;3,5\n"}.items():
+        (tmp_path / f"{name}.csv").write_text(text)
+    assert daskseed.read(tmp_path).array.compute().tolist() == [[1.5, 2], [3.5, 4]]

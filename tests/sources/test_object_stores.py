@@ -11,12 +11,14 @@ import dask
 import numpy as np
 import pytest
 import s3fs
+import xarray as xr
+import zarr
 from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
 import daskseed
 from tests import oracles
-from tests.formats import STORED
+from tests.formats import BAND, STORED, cube, to_zarr
 from tests.stores import write_zarr
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
@@ -31,8 +33,10 @@ class Gate:
 
     def reset(self):
         self.failures, self.delay, self.active, self.most_active = {}, 0, 0, 0
+        self.requests = []
 
     def __call__(self, environ, respond):
+        self.requests.append((environ["REQUEST_METHOD"], environ["PATH_INFO"]))
         for ending, statuses in self.failures.items():
             if environ["PATH_INFO"].endswith(ending) and statuses:
                 status, code = statuses.pop()
@@ -108,7 +112,7 @@ def test_an_absent_chunk_and_an_absent_store(X, store, upload, server):
     with pytest.raises(OSError, match=r"chunk c/3/0 of s3://.* is absent"):
         daskseed.inertia(data := upload(store), X[:3])
     with pytest.raises(FileNotFoundError, match="does not exist"):
-        daskseed.read(data.source.name + "-typo", storage_options=server[1])
+        daskseed.read(data.source.origin.name + "-typo", storage_options=server[1])
 
 
 def test_keys_reach_no_log_and_no_file(X, tmp_path, upload, caplog, on_cluster):
@@ -126,6 +130,46 @@ def test_keys_reach_no_log_and_no_file(X, tmp_path, upload, caplog, on_cluster):
 
 
 def test_the_command_takes_keys_from_the_environment(store, upload, server, command, monkeypatch):
-    url = upload(store).source.name
+    url = upload(store).source.origin.name
     monkeypatch.setenv("DASKSEED_STORAGE_OPTIONS", json.dumps(server[1]))
     assert "4,000" in command("seed", url, "-k", 3, "-o", "centres.npy")
+
+
+def test_a_chunk_is_one_request_and_no_listing_is_believed(X, store, upload, server, gate):
+    chunk = (store / "c/3/0").read_bytes()
+    (store / "c/3/0").unlink()
+    url = upload(store).source.origin.name
+    assert zarr.open_array(url, mode="r", storage_options=server[1]).nchunks_initialized == 7
+    s3fs.S3FileSystem(**server[1], skip_instance_cache=True).pipe(f"{url}/c/3/0", chunk)
+    data = daskseed.read(url, storage_options=server[1], absent_chunks="fill")
+    gate.requests.clear()
+    assert daskseed.inertia(data, X[:3]) == pytest.approx(oracles.inertia(X, X[:3]))
+    assert [method for method, path in gate.requests if "/c/" in path] == ["GET"] * 8
+
+
+def test_markers_and_doubled_slashes_hide_no_file(X, tmp_path, upload, server):
+    path, _ = STORED["Parquet folder"](X, tmp_path / "data")
+    url, fs = upload(path).source.origin.name, s3fs.S3FileSystem(**server[1])
+    fs.pipe(url, b"")
+    fs.pipe(f"{url}/z//more.parquet", (path / "part.0.parquet").read_bytes())
+    assert daskseed.read(url, storage_options=server[1]).array.compute().shape == (4100, 6)
+
+
+def test_a_failed_probe_is_not_taken_for_another_format(store, upload, server, gate):
+    url = upload(store).source.origin.name
+    gate.failures["zarr.json"] = [("400 Bad Request", "InvalidRequest")] * 100
+    with pytest.raises(OSError, match="cannot read"):
+        daskseed.read(url, storage_options=server[1])
+
+
+def test_coordinates_are_fetched_for_a_map_and_blamed_when_that_fails(X, tmp_path, upload, gate):
+    image = cube(X).assign_coords(height=(("y", "x"), np.ones((25, 40))))
+    image.to_netcdf(tmp_path / "c.nc", engine="h5netcdf")
+    model = daskseed.KMeans(2).fit(X)
+    model.write_labels(upload(tmp_path / "c.nc", **BAND), tmp_path / "map.zarr")
+    assert xr.open_zarr(tmp_path / "map.zarr")["height"].sum() == 1000
+    data = upload(to_zarr(image, tmp_path / "c.zarr"), **BAND)
+    gate.failures["height/c/0/0"] = [("403 Forbidden", "AccessDenied")] * 100
+    with pytest.raises(OSError, match="cannot read s3://") as caught:
+        model.write_labels(data, tmp_path / "other.zarr")
+    assert KEY not in str(caught.value)

@@ -70,8 +70,9 @@ def test_a_model_refuses_other_columns_and_remembers_its_scaling(X, stored, tmp_
         model.predict(stored(frame(X[:500]), "new")),
         oracles.costs(X[:500] / scale, model.cluster_centers_ / scale).argmin(1),
     )
-    with pytest.raises(ValueError, match="another order"):
-        model.predict(stored(frame(X)[NAMES[::-1]], "reversed"))
+    shuffled = stored(frame(X)[NAMES[::-1]].assign(note="x", n=range(4000)), "reversed")
+    for data in (shuffled, daskseed.read(shuffled, columns=["n", *NAMES[::-1]])):
+        np.testing.assert_array_equal(model.predict(data), model.predict(X))
     with pytest.raises(ValueError, match="lacks 'a' and adds 'z'"):
         model.predict(stored(frame(X).rename(columns={"a": "z"}), "renamed"))
 
@@ -143,10 +144,7 @@ def test_a_packed_csv_file_in_a_folder_is_not_left_out(X, tmp_path):
         frame(X).to_csv(tmp_path / name)
     with pytest.raises(ValueError, match=r"b\.csv\.bz2 cannot be read"):
         daskseed.read(tmp_path)
-    with pytest.raises(ValueError, match="pass the folder"):
-        daskseed.read([tmp_path / "a.csv"])
-    with pytest.raises(OSError, match="pass the folder"):
-        daskseed.read(tmp_path / "*.csv")
+    assert daskseed.read([tmp_path / "a.csv"]).shape == daskseed.read(tmp_path / "*.csv").shape == X.shape
 
 
 def test_centres_in_a_frame_must_have_the_datas_order(X):

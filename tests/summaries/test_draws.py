@@ -4,16 +4,17 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from daskseed.kernels.keyed import Randomness
+from daskseed.kernels.metrics import Space
 from daskseed.summaries.block import Block
 from daskseed.summaries.draws import Clocks, Draws, in_tick_order
 
 
 def draws(count):
-    return Draws([Clocks(count, Randomness(1), by_cost=True)], np.zeros((1, 1)), 0)
+    return Draws([Clocks(count, Randomness(1), by_cost=True)], Space().centers(np.zeros((1, 1))), 0)
 
 
 def drawn(sample):
-    return sample.table.numbers[in_tick_order(sample.selections[0])]
+    return sample.table.row_indices[in_tick_order(sample.selections[0])]
 
 
 def blocks_of(values, cuts, offset=0):
@@ -40,8 +41,8 @@ def test_any_blocks_merged_in_any_order_give_the_same_draws(cuts, shuffle):
         summaries = [read.merge(summaries[:2]), *summaries[2:]]
     np.testing.assert_array_equal(drawn(summaries[0]), drawn(draws(50).summarize(blocks_of(values, [])[0])))
     table = summaries[0].table
-    np.testing.assert_array_equal(table.rows[:, 0], values[table.numbers])
-    assert len(set(table.numbers)) == len(table)
+    np.testing.assert_array_equal(table.rows[:, 0], values[table.row_indices])
+    assert len(set(table.row_indices)) == len(table)
 
 
 def test_rows_moved_follow_the_draws_and_not_the_blocks():

@@ -1,0 +1,143 @@
+"""One call's work: the data, how to measure and weigh its rows, and the limits to keep to."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from typing import TypeVar
+
+import numpy as np
+
+from daskseed.engine.blocks import BlockLoader
+from daskseed.engine.memory import Budget
+from daskseed.engine.progress import Advance, progress_bar
+from daskseed.engine.tasks import Partial
+from daskseed.engine.tree import reduce_blocks
+from daskseed.engine.weights import Weights
+from daskseed.errors import DaskseedError
+from daskseed.kernels.keyed import Randomness
+from daskseed.kernels.metrics import Space
+from daskseed.sources.source import Loaded, Source
+from daskseed.summaries.block import Reduction
+from daskseed.summaries.table import TABLE_BYTES, Collect, Table
+
+S = TypeVar("S")
+
+# A gather sees a sample of the rows, so its counts may be off by some standard deviations.
+_STANDARD_DEVIATIONS = 4
+
+
+class Purpose(Enum):
+    """What the rows are read for, which decides how many of them may be skipped."""
+
+    FIT = "most must be usable"
+    MEASURE = "some must be usable"
+    LABEL = "none need be usable"
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a call has read."""
+
+    rows: int
+    skipped: int | None  # known after a full read
+    reads: float  # full reads, plus the share of the blocks that each counted gather touched
+    random_state: int | None
+
+    @property
+    def whole_reads(self) -> int:
+        return math.ceil(self.reads - 1e-9)
+
+
+class _ReadCount:
+    """The running count behind a `Report`. A job's variants all add to the same one."""
+
+    def __init__(self) -> None:
+        self.reads = 0.0
+        self.skipped: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """The data as methods see it: something to read whole, or to gather rows from."""
+
+    source: Source
+    space: Space = field(default_factory=Space)
+    weights: Weights = field(default_factory=Weights)
+    random: Randomness = field(default=Randomness(0))
+    budget: Budget = field(default_factory=Budget)
+    progress: bool = False
+    purpose: Purpose = Purpose.FIT
+    reads_the_data: bool = True  # False if `source` is a cache of it, whose reads do not count
+    _count: _ReadCount = field(default_factory=_ReadCount)
+
+    @property
+    def n_rows(self) -> int:
+        return self.source.n_rows
+
+    @property
+    def rows_in_budget(self) -> int:
+        """How many rows one summary can hold."""
+        return int(self.budget.summary // (self.source.row_bytes + 2 * TABLE_BYTES))
+
+    @property
+    def loader(self) -> BlockLoader:
+        return BlockLoader(self.source, self.space, self.weights.on_plan(self.source.plan))
+
+    def branch(self, *purpose: object) -> "Job":
+        """The same job, with independent random numbers."""
+        return replace(self, random=self.random.child(*purpose))
+
+    def report(self, seeded: bool = True) -> Report:
+        reads = self._count.reads + self.source.opening_reads
+        return Report(self.n_rows, self._count.skipped, reads, self.random.seed if seeded else None)
+
+    def bar(self, title: str, total: int) -> AbstractContextManager[Advance]:
+        return progress_bar(self.progress, title, total)
+
+    def read(self, reduction: Reduction[S]) -> S:
+        """Visit every block once."""
+        summary, counts = self._reduce(reduction, range(self.source.plan.n_blocks), {}, self.progress)
+        self._count.reads += self.reads_the_data
+        self._count.skipped = self.n_rows - counts.usable
+        if self.purpose is not Purpose.LABEL:
+            counts.check_some_left(self.source)
+        if self.purpose is Purpose.FIT:
+            counts.check_most_left(self.source)
+        return summary
+
+    def collect(self) -> Table:
+        """Every usable row, for data that fits in the budget."""
+        return self.read(Collect(self._table_bytes(self.n_rows), "reading")).in_row_order()
+
+    def gather(self, row_indices: np.ndarray, counted: bool = True) -> Table:
+        """The usable rows among these sorted, distinct ones, from only the chunks that hold them."""
+        loader = self.loader
+        collect = Collect(self._table_bytes(len(row_indices)))
+        if all(source.take is not None for source in loader.sources):
+            values, *weights = (source.take(row_indices) for source in loader.sources if source.take)
+            block, counts = loader.finish(Loaded(values), row_indices, next(iter(weights), None))
+            table = collect.summarize(block)
+        else:
+            offsets = self.source.plan.locate(row_indices)
+            table, counts = self._reduce(collect, list(offsets), offsets, self.progress and counted)
+            self._count.reads += counted * len(offsets) / self.source.plan.n_blocks
+        if counted and counts.usable and self.purpose is Purpose.FIT:
+            counts.check_most_left(self.source, margin=_STANDARD_DEVIATIONS * math.sqrt(len(row_indices)))
+        return table.in_row_order()
+
+    def _table_bytes(self, count: int) -> int:
+        return int(count * (self.source.row_bytes + TABLE_BYTES))
+
+    def _reduce(
+        self, reduction: Reduction[S], blocks: Sequence[int], offsets: Mapping[int, np.ndarray], progress: bool
+    ) -> Partial[S]:
+        try:
+            result = reduce_blocks(self.loader, reduction, blocks, offsets, self.budget, progress)
+        except DaskseedError:
+            self.source.origin.check_unchanged()  # a file that has changed explains any other error
+            raise
+        self.source.origin.check_unchanged()
+        result.counts.check_marks()
+        return result

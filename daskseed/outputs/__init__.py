@@ -1,0 +1,1 @@
+"""Results that the tasks of a read write: labels in each format, and converted data."""

@@ -1,0 +1,62 @@
+"""Taking some of a source's features, in a given order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from daskseed.errors import MismatchError
+from daskseed.sources.names import listing, positions
+from daskseed.sources.source import Loaded, Loader, Source
+
+
+@dataclass(frozen=True, eq=False)
+class _LoadSome:
+    load: Loader
+    features: np.ndarray
+
+    def __call__(self, piece: Any, offsets: np.ndarray | None) -> Loaded:
+        loaded = self.load(piece, offsets)
+        return Loaded(loaded.values[:, self.features], loaded.absent, loaded.gap_marks)
+
+
+def select_features(source: Source, features: Sequence[int]) -> Source:
+    """The source with only these features."""
+    if list(features) == list(range(source.width)):
+        return source
+    picks = np.array(features)
+    take = source.take
+    names = source.schema.columns
+    return replace(
+        source,
+        width=len(picks),
+        stored_width=source.stored_width or source.width,
+        load=_LoadSome(source.load, picks),
+        take=None if take is None else lambda rows: take(rows)[:, picks],
+        schema=replace(source.schema, columns=names and tuple(names[j] for j in features), other_names=None),
+    )
+
+
+def match_features(source: Source, names: Sequence[str] | None, width: int) -> Source:
+    """The source with a model's features, in the model's order. Where both have names, those decide."""
+    own = source.schema.columns
+    if names and own and tuple(names) != own:
+        for candidates in (own, source.schema.other_names or ()):
+            found = positions(names, candidates)
+            if None not in found:
+                return select_features(source, [j for j in found if j is not None])
+        raise _mismatch(names, own)
+    if source.width != width:
+        raise MismatchError(f"X has {source.width} features, but KMeans is expecting {width} features as input.")
+    return source
+
+
+def _mismatch(names: Sequence[str], own: Sequence[str]) -> MismatchError:
+    lacking = [name for name, j in zip(names, positions(names, own), strict=True) if j is None]
+    extra = [name for name, j in zip(own, positions(own, names), strict=True) if j is None]
+    cause = f"lacks {listing(lacking)}" + (f" and adds {listing(extra)}" if extra else "")
+    return MismatchError(
+        f"the data's features differ from the model's: it {cause}; give it the features {listing(names)}, "
+        'or pass match="position" to daskseed.read if they are the same ones in the same order.'
+    )

@@ -1,0 +1,1 @@
+"""Sparse matrices, which are read as runs of CSR rows."""

@@ -1,0 +1,1 @@
+"""Tables: named columns, of which some are the features and others are ids, weights or filters."""

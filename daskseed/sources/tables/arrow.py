@@ -1,0 +1,96 @@
+"""Arrow columns as numbers."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from daskseed.errors import DataError
+from daskseed.extras import require
+from daskseed.sources.source import check_not_empty
+from daskseed.sources.tables.columns import Column, Roles
+
+pa = require("pyarrow", "tables")
+compute = require("pyarrow.compute", "tables")
+
+
+def _storage(kind: Any) -> Any:
+    return getattr(kind, "storage_type", kind)
+
+
+def plain_type(kind: Any) -> Any:
+    """A type without its dictionary or views, which not every Arrow function takes."""
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return pa.large_string() if pa.types.is_string_view(kind) else kind
+
+
+def describe(name: str, kind: Any, is_index: bool = False) -> Column:
+    """A column's description. A list of variable length has width 0 until a row of it is seen."""
+    kind = _storage(kind)
+    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+    item = kind.value_type if is_list else kind
+    dtype: np.dtype | None = None
+    if pa.types.is_integer(item) or pa.types.is_floating(item) or pa.types.is_boolean(item):
+        dtype = np.dtype(item.to_pandas_dtype())
+    elif pa.types.is_decimal(item) or pa.types.is_null(item):
+        dtype = np.dtype(np.float64)
+    words = "text" if "string" in str(kind) else f"values of type {kind}"
+    return Column(name, dtype, words, is_list, getattr(kind, "list_size", 0) if is_list else 1, is_index)
+
+
+def _first_length(lists: Any) -> int:
+    """The length of the first list that is neither null nor empty; 0 if there is none."""
+    if pa.types.is_null(lists.type):
+        return 0
+    lengths = compute.list_value_length(lists.cast(_storage(lists.type))).fill_null(0).to_numpy()
+    return int(lengths[np.argmax(lengths > 0)]) if len(lengths) else 0
+
+
+def with_list_widths(roles: Roles, batches: Callable[[str], Iterable[Any]]) -> Roles:
+    """The roles, with each list's width taken from its first row. ``batches(name)`` gives the table in parts."""
+    features = list(roles.features)
+    for i, column in enumerate(features):
+        if not column.width:
+            lengths = (_first_length(batch[column.name]) for batch in batches(column.name))
+            features[i] = replace(column, width=next(filter(None, lengths), 0))
+            check_not_empty(1, features[i].width)
+    return replace(roles, features=tuple(features))
+
+
+def table_values(table: Any, roles: Roles, first_row: int) -> np.ndarray:
+    """The features of an Arrow table, as rows × features."""
+    return roles.matrix(lambda column: column_values(table[column.name], column, first_row), len(table))
+
+
+def _numbers(values: Any) -> np.ndarray:
+    if pa.types.is_decimal(values.type) or (values.null_count and not pa.types.is_floating(values.type)):
+        values = values.cast(pa.float64(), safe=False)
+    return np.asarray(values.to_numpy(zero_copy_only=False))
+
+
+def column_values(values: Any, column: Column, first_row: int) -> np.ndarray:
+    """A column's numbers, with NaN for nulls. A null list is a row of NaN."""
+    if not column.is_list:
+        return _numbers(values)
+    if pa.types.is_null(values.type):
+        return np.full((len(values), column.width), np.nan)
+    values = values.cast(_storage(values.type))
+    # Flattening would hide null and ragged rows.
+    lengths = compute.list_value_length(values).fill_null(-1).to_numpy()
+    present = lengths >= 0
+    if (ragged := np.flatnonzero(present & (lengths != column.width))).size:
+        raise DataError(
+            f"column {column.name!r} is ragged: row {first_row + ragged[0]} has {lengths[ragged[0]]} values, "
+            f"but the first has {column.width}; give every row the same number."
+        )
+    rows = (
+        _numbers(compute.list_flatten(values)).reshape(-1, column.width)
+        if present.any()
+        else np.empty((0, column.width))
+    )
+    if present.all():
+        return rows
+    whole = np.full((len(lengths), column.width), np.nan, np.result_type(rows.dtype, np.float32))
+    whole[present] = rows
+    return whole

@@ -1,0 +1,261 @@
+"""CSV and TSV, which Arrow splits into cells and turns into numbers.
+
+Text has no random access, and its length is unknown until it has been read. So the read that
+counts the rows spools their numbers, and no later read parses text again.
+"""
+
+import bisect
+import io
+import itertools
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from fsspec.compression import compr
+
+from daskseed.errors import DataError
+from daskseed.extras import require
+from daskseed.sources.location import File
+from daskseed.sources.names import listing, positions
+from daskseed.sources.options import CSV_OPTIONS, TABLE_OPTIONS, Options
+from daskseed.sources.source import Source, check_not_empty
+from daskseed.sources.tables.arrow import compute, pa
+from daskseed.sources.tables.columns import Roles, choose_roles
+from daskseed.sources.tables.csv_layout import MISSING, WHITESPACE, CsvLayout, find_layout, is_number
+from daskseed.sources.tables.filters import matching_rows
+from daskseed.sources.tables.spool import Batch, spooled_source
+
+arrow_csv = require("pyarrow.csv", "tables")
+
+# The layout is found from this many lines, or from fewer if they are long.
+_HEAD_LINES = 200
+_LEAST_HEAD_LINES = 30
+_HEAD_CHARACTERS = 2**18
+_PARSED_BYTES = 4 * 2**20
+_WORDS = {**dict.fromkeys(MISSING, "nan"), "true": "1", "false": "0"}
+
+
+def open_csv(files: Sequence[File], options: Options) -> Source:
+    options.allow("a CSV file", *TABLE_OPTIONS, *CSV_OPTIONS)
+    layouts = ((file, layout) for file in files if (layout := _layout(file, options)))
+    first = next(layouts, None)
+    check_not_empty(int(first is not None), int(first is not None))
+    assert first is not None
+    roles = _roles(first[1], options)
+
+    def batches() -> Iterator[Batch]:
+        for file, layout in itertools.chain([first], layouts):
+            yield from _batches(file, layout, _same_roles(roles, first[1], file, layout, options), options)
+
+    return spooled_source("CSV", batches(), roles)
+
+
+def _roles(layout: CsvLayout, options: Options) -> Roles:
+    roles = choose_roles(layout.columns, options, layout.head)
+    layout.check_decimal(roles.names)
+    return replace(roles, features=tuple(replace(column, dtype=np.dtype(np.float64)) for column in roles.features))
+
+
+def _same_roles(roles: Roles, first: CsvLayout, file: File, layout: CsvLayout, options: Options) -> Roles:
+    """Check that a file has the first file's columns, in any order."""
+    named = [[column.name for column in each.columns if not column.is_index] for each in (layout, first)]
+    has_others = options.columns is None and options.model is None and None in positions(*named)
+    if has_others or None in positions(roles.all_names, layout.names):
+        raise DataError(
+            f"{file.name} has other columns than the first file: {listing(named[0])}; make the files agree."
+        )
+    layout.check_decimal(roles.names)
+    return roles
+
+
+@contextmanager
+def _opened(file: File, options: Options) -> Iterator[Any]:
+    """The file's bytes. Python's gzip checks their length and checksum."""
+    with file.reading(), file.open() as stream:
+        try:
+            yield compr["gzip"](stream, mode="rb") if file.name.lower().endswith(".gz") else stream
+        except UnicodeError:
+            raise _encoding_error(file, options) from None
+
+
+def _encoding_error(file: File, options: Options) -> DataError:
+    return DataError(
+        f"{file.name} is not {options.encoding or 'UTF-8'} text; "
+        'give its encoding, such as encoding="cp1252" or encoding="utf-16".'
+    )
+
+
+def _lines(stream: Any, options: Options) -> Iterator[str]:
+    text = io.TextIOWrapper(stream, options.encoding or "utf-8", newline="")
+    return itertools.chain([next(text, "").removeprefix("\ufeff")], text)
+
+
+def _layout(file: File, options: Options) -> CsvLayout | None:
+    """None for a file without rows, as an empty partition leaves."""
+    head: list[str] = []
+    size = 0
+    least = _LEAST_HEAD_LINES + int(options.header or 0)
+    with _opened(file, options) as stream:
+        for line in _lines(stream, options):
+            head.append(line)
+            size += len(line)
+            if len(head) >= least and (len(head) >= least + _HEAD_LINES or size > _HEAD_CHARACTERS):
+                break
+    return find_layout(head, options, file.name)
+
+
+def _cells(file: File, layout: CsvLayout, options: Options) -> Iterator[Any]:
+    """The rows below the header, as Arrow batches of text. A short row is padded with nulls."""
+    names = list(map(str, range(len(layout.columns))))
+    with _opened(file, options) as stream, ExitStack() as stack:
+        encoding = options.encoding or "utf8"
+        if layout.sep == WHITESPACE:  # Arrow splits at one character
+            lines = _lines(stream, options)
+            stream = stack.enter_context(tempfile.TemporaryFile())
+            stream.writelines(("\t".join(line.split()) + "\n").encode() for line in lines)
+            stream.seek(0)
+            encoding = "utf8"
+        # A block must hold a whole row.
+        block_size = max(min(_PARSED_BYTES, 16 * file.size), 64 * layout.longest_line, 2**16)
+        try:
+            yield from arrow_csv.open_csv(
+                stream,
+                arrow_csv.ReadOptions(
+                    use_threads=False,
+                    block_size=block_size,
+                    skip_rows=layout.lines_above,
+                    column_names=names,
+                    encoding=encoding,
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=layout.sep.replace(WHITESPACE, "\t"), newlines_in_values=True, pad_short_rows=True
+                ),
+                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            )
+        except pa.ArrowInvalid as error:
+            raise _parse_error(str(error), file, options) from None
+
+
+def _parse_error(message: str, file: File, options: Options) -> DataError:
+    if "invalid UTF8" in message:
+        return _encoding_error(file, options)
+    if "straddl" in message:
+        return _open_quote(file)
+    cause = re.sub(r"^CSV parse error: Row #", "line ", message)
+    return DataError(f"cannot split {file.name} into cells ({cause}); correct it, or give its separator as sep=.")
+
+
+def _open_quote(file: File, where: str = "") -> DataError:
+    return DataError(
+        f"{file.name} has a quote that is not closed{where}, and that swallows the rows below; correct it."
+    )
+
+
+def _check_quotes(cells: Any, layout: CsvLayout, file: File, first_row: int) -> None:
+    """An open quote runs on to the next quote or the end of the file. It shows as a cell that holds whole rows."""
+    numeric = [j for j, column in enumerate(layout.columns) if column.dtype is not None]
+    for texts in cells.columns:
+        data = texts.buffers()[2]
+        if data is None or not np.isin(np.frombuffer(data, np.uint8), (10, 13), kind="table").any():
+            continue
+        for row in compute.indices_nonzero(compute.match_substring_regex(texts, "[\r\n]")).to_pylist():
+            for line in texts[row].as_py().splitlines():
+                inner = line.split(layout.sep)
+                if len(inner) == len(layout.columns) > 1 and all(is_number(inner[j].strip()) for j in numeric):
+                    raise _open_quote(file, f" in row {first_row + row}")
+
+
+def _is_filled(texts: Any) -> np.ndarray:
+    return np.asarray(compute.binary_length(compute.utf8_trim_whitespace(texts)).fill_null(0)) > 0
+
+
+def _without_blank_rows(cells: Any, keep_separators: bool) -> Any:
+    """A row of separators alone is blank to a spreadsheet, and to pandas a row of missing values."""
+    blank = np.flatnonzero(~_is_filled(cells.column(0)))
+    for texts in cells.columns[1:]:
+        if not len(blank):
+            return cells
+        own = texts.take(blank)
+        blank = blank[np.asarray(own.is_null()) if keep_separators else ~_is_filled(own)]
+    if not len(blank) or (keep_separators and cells.num_columns == 1):
+        return cells
+    return cells.take(np.delete(np.arange(len(cells)), blank))
+
+
+def _as_numbers(texts: Any, decimal: str) -> Any:
+    """Raises `ArrowInvalid` for a cell that is neither a number nor a word for a missing one."""
+    if decimal != ".":
+        # Beside another decimal mark, a point would mark thousands; so it must not cast.
+        texts = compute.replace_substring(compute.replace_substring(texts, ".", "?"), decimal, ".")
+    try:
+        return texts.cast(pa.float64())
+    except pa.ArrowInvalid:
+        texts = compute.utf8_lower(compute.utf8_trim(compute.utf8_trim_whitespace(texts), '"'))
+        meanings = pa.array(_WORDS.values()).take(compute.index_in(texts, pa.array(_WORDS.keys())))
+        return compute.coalesce(meanings, texts).cast(pa.float64())
+
+
+def _numbers(cells: Any, places: Sequence[int], layout: CsvLayout, file: File, rows: np.ndarray) -> np.ndarray:
+    """Some columns as rows × columns of float64. They are cast as one, since there may be thousands."""
+    try:
+        numbers = _as_numbers(pa.chunked_array([cells.column(j) for j in places]), layout.decimal)
+    except pa.ArrowInvalid:
+        raise _not_a_number(cells, places, layout, file, rows) from None
+    return np.asarray(numbers.to_numpy()).reshape(len(places), -1).T
+
+
+def _not_a_number(cells: Any, places: Sequence[int], layout: CsvLayout, file: File, rows: np.ndarray) -> DataError:
+    def casts(texts: Any) -> bool:
+        try:
+            _as_numbers(texts, layout.decimal)
+        except pa.ArrowInvalid:
+            return False
+        return True
+
+    j = next(j for j in places if not casts(cells.column(j)))
+    texts = cells.column(j)
+    row = bisect.bisect_left(range(len(texts)), True, key=lambda last: not casts(texts[: last + 1]))
+    word = texts[row].as_py()
+    if "\n" in word:
+        return _open_quote(file, f" in row {rows[row]}")
+    remedy = "correct it" + (", or give the header's line as header=" if not rows[row] else "")
+    remedy += ", or give the decimal mark as decimal=" if is_number(word.strip()) else ""
+    return DataError(
+        f"row {rows[row]}, column {layout.names[j]!r} of {file.name} holds {word!r}, which is not a number; {remedy}."
+    )
+
+
+def _batches(file: File, layout: CsvLayout, roles: Roles, options: Options) -> Iterator[Batch]:
+    names = roles.all_names
+    place = {name: j for name, j in zip(names, positions(names, layout.names), strict=True) if j is not None}
+    first_row = 0
+
+    def numbers(names: Sequence[str]) -> np.ndarray:
+        return _numbers(cells, [place[name] for name in names], layout, file, rows)
+
+    def compared(name: str) -> Any:
+        is_text = layout.columns[place[name]].dtype is None
+        return cells.column(place[name]) if is_text else pa.array(numbers([name]).ravel(), from_pandas=True)
+
+    for parsed in _cells(file, layout, options):
+        cells = _without_blank_rows(parsed, keep_separators=options.missing == "skip")
+        rows = np.arange(first_row, first_row + len(cells))
+        _check_quotes(cells, layout, file, first_row)
+        for j in layout.unnamed:
+            if (filled := _is_filled(cells.column(j))).any():
+                raise layout.extra_cells(file.name, [texts[int(filled.argmax())].as_py() for texts in cells.columns])
+        first_row += len(cells)
+        if roles.filters:
+            matching = matching_rows(pa.table({name: compared(name) for name in roles.filter_names}), roles.filters)
+            cells = cells.take(matching)
+            rows = rows[matching]
+        if len(cells):
+            values = numbers(roles.names)
+            if roles.nodata is not None:
+                values = np.where(values == roles.nodata, np.nan, values)
+            weights = None if roles.weight is None else numbers([roles.weight.name]).ravel()
+            yield Batch(values, {name: cells.column(place[name]) for name in roles.ids}, weights, file.name, rows)

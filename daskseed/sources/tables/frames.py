@@ -1,0 +1,130 @@
+"""pandas DataFrames."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from daskseed.extras import require
+from daskseed.sources.options import TABLE_OPTIONS, Options
+from daskseed.sources.plan import plan_blocks
+from daskseed.sources.schema import RowIds, Schema
+from daskseed.sources.source import Loaded, Source, bytes_per_row, check_not_empty
+from daskseed.sources.tables.columns import HEAD_ROWS, Column, Roles, choose_roles
+
+_NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
+
+
+def _describe(name: str, values: pd.Series) -> Column:
+    kind = values.dtype
+    types = pd.api.types
+    if types.is_numeric_dtype(kind) and not types.is_complex_dtype(kind):
+        dtype = np.dtype(getattr(kind, "numpy_dtype", getattr(kind, "subtype", kind)))
+        return Column(name, np.dtype(np.float64) if dtype.hasobject else dtype)
+    if types.is_object_dtype(kind) or isinstance(kind, pd.ArrowDtype):
+        first = next((value for value in values if types.is_list_like(value) or not pd.isna(value)), None)
+        row = np.asarray(first if types.is_list_like(first) else [])
+        if row.ndim == 1 and row.dtype.kind in "biufO" and len(row):
+            # A list of Python ints says nothing about the type of the next row.
+            dtype = row.dtype if row.dtype.kind == "f" else np.dtype(np.float64)
+            return Column(name, dtype, is_list=True, width=len(row))
+        if types.infer_dtype(values) in _NUMBER_KINDS:
+            return Column(name, np.dtype(np.float64))
+    return Column(name, None, "text" if types.is_string_dtype(kind) else f"values of type {kind}")
+
+
+def frame_roles(frame: pd.DataFrame, options: Options) -> Roles:
+    options.allow("a DataFrame", *TABLE_OPTIONS)
+    series = {str(name): values for name, values in frame.items()}
+    columns = [_describe(str(name), values) for name, values in frame.items()]
+    levels = [str(name) for name in frame.index.names if name is not None and str(name) not in series]
+    columns += [Column(name, None, "the index", is_index=True) for name in levels]
+
+    def head(column: Column) -> np.ndarray:
+        return np.asarray(series[column.name].iloc[:HEAD_ROWS].to_numpy(np.float64, na_value=np.nan))
+
+    return choose_roles(columns, options, head)
+
+
+def frame_schema(head: pd.DataFrame, roles: Roles, **more: Any) -> Schema:
+    schema = roles.schema(**more)
+    # Numbers that pandas made up are not names.
+    return replace(schema, columns=None) if head.columns.equals(pd.RangeIndex(roles.width)) else schema
+
+
+def _arrow_columns(frame: pd.DataFrame, names: Sequence[str]) -> dict[str, Any]:
+    """Columns, or levels of the index, as Arrow arrays."""
+    arrow = require("pyarrow", "tables")
+    labels = {str(label): label for label in frame.columns}
+    levels = [str(level) for level in frame.index.names]
+    found = [frame[labels[n]] if n in labels else frame.index.get_level_values(levels.index(n)) for n in names]
+    return {name: arrow.array(values, from_pandas=True) for name, values in zip(names, found, strict=True)}
+
+
+def filtered(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:
+    """The rows that meet the filters."""
+    if not roles.filters:
+        return frame
+    from daskseed.sources.tables.filters import matching_rows, pa
+
+    return frame.iloc[matching_rows(pa.table(_arrow_columns(frame, roles.filter_names)), roles.filters)]
+
+
+@dataclass(frozen=True)
+class LoadFrames:
+    """A piece is the number of its first row, and then some frames."""
+
+    roles: Roles
+
+    def __call__(self, piece: Sequence[Any], offsets: np.ndarray | None) -> Loaded:
+        frame = self._joined(piece)
+        labels = {str(label): label for label in frame.columns}
+
+        def values(column: Column) -> np.ndarray:
+            series = frame[labels[column.name]]
+            if not column.is_list:
+                return np.asarray(series.to_numpy(self.roles.dtype, na_value=np.nan))
+            from daskseed.sources.tables.arrow import column_values, pa
+
+            return column_values(pa.array(series, from_pandas=True), column, piece[0])
+
+        return Loaded(self.roles.matrix(values, len(frame))).take(offsets)
+
+    def ids(self, piece: Sequence[Any]) -> RowIds:
+        return RowIds(_arrow_columns(self._joined(piece), self.roles.ids) if self.roles.ids else {})
+
+    @staticmethod
+    def _joined(piece: Sequence[Any]) -> pd.DataFrame:
+        return piece[1] if len(piece) == 2 else pd.concat(piece[1:])
+
+
+def open_pandas(frame: pd.DataFrame, options: Options) -> Source:
+    check_not_empty(*frame.shape)
+    roles = frame_roles(frame, options)
+    if roles.filters:
+        from daskseed.sources.tables.filters import check_some_match
+
+        frame = filtered(frame, roles)
+        check_some_match(len(frame), roles.filters)
+    plan = plan_blocks([len(frame)], [1], bytes_per_row(roles.dtype, roles.width))
+    load = LoadFrames(roles)
+
+    def piece(block: int) -> tuple[Any, ...]:
+        (rows,) = plan.region(block)
+        return rows.start, frame.iloc[rows]
+
+    return Source(
+        "DataFrame",
+        plan,
+        roles.width,
+        roles.dtype,
+        load,
+        piece,
+        load_ids=load.ids,
+        weights=roles.weight and LoadFrames(roles.of_weight())((0, frame), None).values.ravel(),
+        schema=frame_schema(frame, roles, index=frame.index),
+        in_memory=True,
+        shipped=True,
+    )

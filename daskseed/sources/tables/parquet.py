@@ -1,0 +1,199 @@
+"""Opening Parquet files and folders: their columns, their partitions, and the row groups that a filter leaves."""
+
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from daskseed.errors import DataError
+from daskseed.extras import require
+from daskseed.sources.location import File, for_each
+from daskseed.sources.names import listing, positions
+from daskseed.sources.options import TABLE_OPTIONS, Options
+from daskseed.sources.plan import plan_parts
+from daskseed.sources.source import Source, bytes_per_row, check_not_empty
+from daskseed.sources.tables import filters as filtering
+from daskseed.sources.tables.arrow import column_values, describe, pa, plain_type, with_list_widths
+from daskseed.sources.tables.columns import HEAD_ROWS, Column, Roles, choose_roles
+from daskseed.sources.tables.parquet_groups import Group, Part, ReadGroups, batches, footer
+
+_PARTITION = re.compile(r"/([^/=]+)=([^/]*)(?=/)")
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+def open_parquet(files: Sequence[File], options: Options) -> Source:
+    options.allow("a Parquet table", *TABLE_OPTIONS)
+    parts = _parts(files, options)
+    check_not_empty(len(parts), len(parts) and 1)
+    schemas = [schema for _, schema, _ in parts]
+    first = parts[0][0]
+    columns = _columns(first, schemas)
+
+    whole = [c.name for c in columns if not (c.is_list or c.is_index) and c.dtype is not None and c.dtype.kind in "iu"]
+    head = cache(lambda: next(_small_batches([first], whole)))
+    roles = choose_roles(columns, options, lambda column: column_values(head()[column.name], column, 0))
+    for part, schema, _ in parts:
+        if not schema.equals(schemas[0]):
+            roles = _agree(roles, part, schema, schemas[0], options)
+    roles = with_list_widths(roles, lambda name: _small_batches([part for part, _, _ in parts], [name]))
+
+    groups = _groups(parts, roles)
+    filtering.check_some_match(len(groups), roles.filters)
+    plan, spans = plan_parts([group.rows for group in groups], bytes_per_row(roles.dtype, roles.width))
+    load = ReadGroups([part for part, _, _ in parts], roles, _id_types(roles, schemas))
+    remote = any(file.remote for file in files)
+
+    def piece(block: int) -> Sequence[Group]:
+        return groups[spans[block]]
+
+    source = Source("Parquet", plan, roles.width, roles.dtype, load, piece, remote=remote)
+    weights = None
+    if roles.weight is not None:
+        weights = replace(source, width=1, stored_type=np.dtype(float), load=replace(load, roles=roles.of_weight()))
+    return replace(source, load_ids=load.ids, weights=weights, schema=roles.schema())
+
+
+def _partitions(files: Sequence[File]) -> Any:
+    """The values in folder names such as lang=en, with a row for each file."""
+    found = [{unquote(key): unquote(value) for key, value in _PARTITION.findall(file.path)} for file in files]
+    columns = {}
+    for key in dict.fromkeys(key for values in found for key in values):
+        texts = [None if values.get(key, _NULL_PARTITION) == _NULL_PARTITION else values[key] for values in found]
+        are_whole = all(re.fullmatch(r"-?\d{1,18}", text) for text in texts if text is not None)
+        columns[key] = pa.array(texts, pa.string()).cast(pa.int64() if are_whole else pa.string())
+    return pa.table(columns)
+
+
+def _parts(files: Sequence[File], options: Options) -> list[tuple[Part, Any, list[int]]]:
+    """Each file that has rows, with its schema and the lengths of its row groups.
+
+    A file in a partition that the filters rule out is not even opened.
+    """
+    partitions = _partitions(files)
+    keys = partitions.column_names
+    token = uuid.uuid4().hex
+    parts = {file: Part(file, token, partitions.take([i]) if keys else partitions) for i, file in enumerate(files)}
+    if options.filters and keys:
+
+        def exact(name: str) -> str:
+            (place,) = positions([name], keys)
+            return name if place is None else keys[place]
+
+        filters = [[(exact(name), operator, value) for name, operator, value in group] for group in options.filters]
+        parts = {file: part for file, part in parts.items() if filtering.given(filters, part.constants) != []}
+        filtering.check_some_match(len(parts), options.filters)
+
+    def read_footer(file: File) -> tuple[Part, Any, list[int]]:
+        metadata = footer(file, token)
+        schema = metadata.schema.to_arrow_schema()
+        if metadata.metadata and b"pandas" in metadata.metadata:
+            schema = schema.with_metadata({b"pandas": metadata.metadata[b"pandas"]})
+        indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+        ranges = [index for index in indexes if isinstance(index, dict) and index["name"] not in (None, *schema.names)]
+        constants = parts[file].constants.drop_columns([key for key in keys if key in schema.names])
+        part = replace(parts[file], constants=constants, range_index=ranges[0] if ranges else None)
+        return part, schema, [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
+
+    return [found for found in for_each(read_footer, list(parts)) if any(found[2])]
+
+
+def _stored_columns(schema: Any) -> list[Column]:
+    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [describe(field.name, field.type, field.name in indexes) for field in schema]
+
+
+def _columns(first: Part, schemas: Sequence[Any]) -> list[Column]:
+    """The first file's columns. One that holds only nulls there has the type that a later file gives it."""
+    schema = schemas[0]
+    for i, field in enumerate(schema):
+        if _is_untyped(field.type):
+            later = (other.field(field.name) for other in schemas if field.name in other.names)
+            schema = schema.set(i, next((found for found in later if not _is_untyped(found.type)), field))
+    columns = _stored_columns(schema)
+    columns += [describe(field.name, field.type, is_index=True) for field in first.constants.schema]
+    if first.range_index:
+        columns.append(describe(str(first.range_index["name"]), pa.int64(), is_index=True))
+    return columns
+
+
+def _is_untyped(kind: Any) -> bool:
+    return bool(pa.types.is_null(getattr(kind, "value_type", kind)))
+
+
+def _agree(roles: Roles, part: Part, schema: Any, first: Any, options: Options) -> Roles:
+    """The roles, with the features in types that also hold this file's values."""
+    name = part.file.name
+    own = {column.name: column for column in _stored_columns(schema)}
+    features = []
+    for column in roles.features:
+        other = own.get(column.name)
+        if column.name in part.added_names or (other and _is_untyped(schema.field(column.name).type)):
+            other = column
+        if other is None or other.dtype is None or column.dtype is None or other.is_list != column.is_list:
+            raise DataError(
+                f"column {column.name!r} is absent from {name}, or of another kind there; make the files agree."
+            )
+        features.append(replace(column, dtype=np.result_type(column.dtype, other.dtype)))
+    extra = [column for column in own.values() if column.name not in first.names and not column.is_index]
+    lacking = set(roles.all_names) - set(own) - set(part.added_names)
+    if lacking or (extra and options.columns is None and options.model is None):
+        raise DataError(f"{name} has other columns than the first file: {listing(schema.names)}; make the files agree.")
+    return replace(roles, features=tuple(features))
+
+
+def _id_types(roles: Roles, schemas: Sequence[Any]) -> dict[str, Any]:
+    """For each stored id column, a type that holds its values in every file."""
+    types: dict[str, Any] = {}
+    for name in roles.ids:
+        kinds = {plain_type(schema.field(name).type) for schema in schemas if name in schema.names}
+        try:
+            joined = [pa.schema({name: kind}) for kind in kinds]
+            types |= {name: pa.unify_schemas(joined, promote_options="permissive").field(0).type} if kinds else {}
+        except (pa.ArrowInvalid, pa.ArrowTypeError):
+            raise DataError(
+                f"the id {name!r} has the types {listing(sorted(map(str, kinds)))} in different files; make them agree."
+            ) from None
+    return types
+
+
+def _small_batches(parts: Sequence[Part], names: list[str]) -> Iterator[Any]:
+    for part in parts:
+        for index in range(footer(part.file, part.token).num_row_groups):
+            yield from batches(part, [index], names, HEAD_ROWS, prefetch=False)
+
+
+def _groups(parts: Sequence[tuple[Part, Any, list[int]]], roles: Roles) -> list[Group]:
+    """The row groups that hold some of the data's rows, and how many."""
+    by_file = {part.file: (part, lengths) for part, _, lengths in parts}
+    counted = for_each(lambda file: _count_matches(*by_file[file], roles), list(by_file))
+    groups = []
+    start = 0
+    for number, lengths in enumerate(counted):
+        for index, rows in enumerate(lengths):
+            if rows:
+                groups.append(Group(number, index, start, rows))
+                start += rows
+    return groups
+
+
+def _count_matches(part: Part, lengths: list[int], roles: Roles) -> list[int]:
+    """The rows of each group that meet the filters. Only groups whose statistics leave that open are read."""
+    filters = part.filters(roles)
+    if filters is None:
+        return lengths
+    counts = [0] * len(lengths)
+    candidates: Sequence[int] = range(len(lengths)) if filters else []
+    if filters and not set(roles.filter_names) & (set(part.added_names) - set(part.constants.column_names)):
+        with part.file.reading(), part.file.open() as stream:
+            fragment = require("pyarrow.dataset", "tables").ParquetFileFormat().make_fragment(stream)
+            possible = fragment.subset(filtering.expression(filters, fragment.physical_schema))
+            candidates = [group.id for group in possible.row_groups]
+    for index in candidates:
+        found = batches(part, [index], roles.filter_names, lengths[index] or 1)
+        counts[index] = sum(len(filtering.matching_rows(batch, filters)) for batch in found)
+    return counts

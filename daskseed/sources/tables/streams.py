@@ -1,0 +1,151 @@
+"""Anything with Arrow's stream interface: Arrow tables and data sets, Polars, DuckDB, Lance and Hugging Face data."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from daskseed.sources.formats import is_a
+from daskseed.sources.location import Location
+from daskseed.sources.names import positions
+from daskseed.sources.options import TABLE_OPTIONS, Options
+from daskseed.sources.plan import plan_blocks
+from daskseed.sources.schema import RowIds
+from daskseed.sources.source import Loaded, Source, bytes_per_row, check_not_empty
+from daskseed.sources.tables.arrow import column_values, describe, pa, plain_type, table_values, with_list_widths
+from daskseed.sources.tables.columns import HEAD_ROWS, Roles, choose_roles
+from daskseed.sources.tables.filters import check_some_match, matching_rows
+from daskseed.sources.tables.spool import Batch, serialized, spooled_source
+
+_BATCH_ROWS = 8192
+
+
+def open_arrow(data: Any, options: Options) -> Source:
+    options.allow("an Arrow table", *TABLE_OPTIONS)
+    if is_a(data, "pyarrow:Table", "pyarrow:RecordBatch", "polars:DataFrame"):
+        return _open_table(pa.table(data), options)
+    with Location(f"<{type(data).__name__}>").reading():
+        return open_stream(type(data).__name__, _stream(data, options), options)
+
+
+def _wanted(names: Sequence[str], options: Options) -> list[str]:
+    """The columns to ask a lazy table for. All of them, unless the options name each one that is used."""
+    filtered = [name for group in options.filters or () for name, _, _ in group]
+    asked = [*(options.columns or ()), *(options.id or ()), *filter(None, [options.weight]), *filtered]
+    places = set(positions(asked, names))
+    return [name for i, name in enumerate(names) if i in places or None in places or options.columns is None]
+
+
+def _stream(data: Any, options: Options) -> Iterator[Any]:
+    """The table in batches. Lazy tables differ only in how they are asked for a stream."""
+    if is_a(data, "pyarrow.dataset:Dataset"):
+        return iter(data.to_batches(columns=_wanted(data.schema.names, options), batch_size=_BATCH_ROWS))
+    if is_a(data, "polars:LazyFrame"):
+        import polars
+
+        names = data.collect_schema().names()
+        chosen = polars.nth([names.index(name) for name in _wanted(names, options)])  # a name could read as a pattern
+        return map(pa.table, data.select(chosen).collect_batches(chunk_size=_BATCH_ROWS))
+    if is_a(data, "datasets:Dataset", "datasets:IterableDataset"):
+        chosen = data.select_columns(_wanted(data.column_names, options)) if data.column_names else data
+        return iter(chosen.with_format("arrow").iter(_BATCH_ROWS))
+    if hasattr(data, "to_arrow_reader"):  # DuckDB's own batches have a million rows
+        return iter(data.to_arrow_reader(_BATCH_ROWS))
+    return iter(pa.RecordBatchReader.from_stream(data))
+
+
+def _roles(first: Any, options: Options) -> Roles:
+    indexes = (first.schema.pandas_metadata or {}).get("index_columns", [])
+    columns = [describe(field.name, field.type, field.name in indexes) for field in first.schema]
+    return choose_roles(columns, options, lambda column: column_values(first[column.name][:HEAD_ROWS], column, 0))
+
+
+def _chosen(table: Any, roles: Roles) -> Any:
+    """The columns that are used, in plain types, and the rows that meet the filters."""
+    features = set(roles.names)
+    columns = {name: table[name] for name in roles.all_names}
+    table = pa.table({name: c if name in features else c.cast(plain_type(c.type)) for name, c in columns.items()})
+    return table.take(matching_rows(table, roles.filters)) if roles.filters else table
+
+
+def _weights(table: Any, roles: Roles) -> np.ndarray | None:
+    return None if roles.weight is None else table_values(table, roles.of_weight(), 0).ravel()
+
+
+def open_stream(kind: str, stream: Iterator[Any], options: Options) -> Source:
+    """A stream has no random access and no known length, so the one read that counts it also spools it."""
+    held = list(itertools.islice(filter(len, stream), 1))
+    check_not_empty(len(held), len(held) and 1)
+
+    def looking_ahead(name: str) -> Iterator[Any]:
+        yield from list(held)
+        for batch in stream:
+            held.append(batch)
+            yield batch
+
+    roles = with_list_widths(_roles(held[0], options), looking_ahead)
+
+    def batches() -> Iterator[Batch]:
+        first_row = 0
+        for batch in itertools.chain(held, stream):
+            table = _chosen(batch, roles)
+            values = table_values(table, roles, first_row)
+            yield Batch(values, {name: table[name] for name in roles.ids}, _weights(table, roles))
+            first_row += len(table)
+
+    return spooled_source(kind, batches(), roles)
+
+
+@dataclass(frozen=True)
+class _Slice:
+    """Some rows of a table in memory. Arrow would pickle the whole table with each slice."""
+
+    start: int
+    table: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled_slice, (self.start, serialized(self.table))
+
+
+def _unpickled_slice(start: int, data: Any) -> _Slice:
+    return _Slice(start, pa.ipc.open_stream(data).read_all())
+
+
+@dataclass(frozen=True)
+class _LoadSlice:
+    roles: Roles
+
+    def __call__(self, piece: _Slice, offsets: np.ndarray | None) -> Loaded:
+        return Loaded(table_values(piece.table, self.roles, piece.start)).take(offsets)
+
+    def ids(self, piece: _Slice) -> RowIds:
+        return RowIds({name: piece.table[name] for name in self.roles.ids})
+
+
+def _open_table(table: Any, options: Options) -> Source:
+    check_not_empty(*table.shape)
+    roles = with_list_widths(_roles(table, options), lambda name: table.select([name]).to_batches())
+    chosen = _chosen(table, roles)
+    check_some_match(len(chosen), roles.filters)
+    plan = plan_blocks([len(chosen)], [1], bytes_per_row(roles.dtype, roles.width))
+    load = _LoadSlice(roles)
+
+    def piece(block: int) -> _Slice:
+        (rows,) = plan.region(block)
+        return _Slice(rows.start, chosen[rows])
+
+    return Source(
+        "Arrow table",
+        plan,
+        roles.width,
+        roles.dtype,
+        load,
+        piece,
+        load_ids=load.ids,
+        weights=_weights(chosen, roles),
+        schema=roles.schema(),
+        in_memory=True,
+        shipped=True,
+    )

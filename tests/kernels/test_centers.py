@@ -1,0 +1,122 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
+from threadpoolctl import threadpool_info
+
+from daskseed.kernels import products, walks
+from daskseed.kernels.blas_threads import serial_blas
+from daskseed.kernels.centers import Centers, costs_to
+from daskseed.kernels.metrics import METRICS
+from daskseed.kernels.rows import as_rows, for_kernel
+from tests import oracles
+
+
+def assert_nearest(X, centers, name="euclidean", sparse=False):
+    metric = METRICS[name]
+    table = oracles.costs(X, centers, name)
+    rows, points = metric.project(scipy.sparse.csr_array(X) if sparse else X), metric.project(centers)
+    weights = np.linspace(1, 2, len(X))
+    found, sums = Centers(points, metric.norm).nearest_with_sums(rows, weights)
+    close = {"atol": 1e-6} if name == "cosine" else {"rtol": 1e-8 if sparse else 1e-12}
+    np.testing.assert_allclose(found.costs, table.min(1), **close)
+    np.testing.assert_allclose(table[np.arange(len(X)), found.labels], table.min(1), **close)
+    np.testing.assert_allclose(costs_to(rows, points[0], metric.norm), table[:, 0], **close)
+    expected = np.zeros_like(sums)
+    np.add.at(expected, found.labels, weights[:, None] * metric.project(X))
+    np.testing.assert_allclose(sums, expected, rtol=1e-6, atol=1e-6 * np.abs(expected).max())
+    return found, table
+
+
+@given(
+    n=st.integers(1, 200),
+    d=st.integers(1, 70),
+    k=st.integers(2, 20),
+    dtype=st.sampled_from(["f4", "f8"]),
+    name=st.sampled_from(list(METRICS)),
+    sparse=st.booleans(),
+)
+def test_every_kernel_agrees_with_scipy(n, d, k, dtype, name, sparse):
+    rng = np.random.default_rng(n * d * k)
+    X = (rng.standard_normal((n, d)) * (rng.random((n, d)) < 0.4)).astype(dtype)
+    X[np.arange(n), rng.integers(d, size=n)] = 1
+    centers = rng.standard_normal((k, d)).astype(dtype)
+    found, table = assert_nearest(X, centers, name, sparse)
+    np.testing.assert_allclose(found.second_costs, np.sort(table)[:, 1], rtol=1e-4, atol=1e-5)
+    metric, picks = METRICS[name], np.arange(n)[::-2].copy()
+    rows = metric.project(scipy.sparse.csr_array(X) if sparse else X)
+    np.testing.assert_allclose(metric.centers(centers).all_costs(rows, picks), table[picks].T, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("d", [3, 40, 520])
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (4e6, 1), (0, 1e-30), (0, 1e30)])
+@pytest.mark.parametrize("islands", [False, True])
+def test_float32_gets_the_labels_of_float64(d, offset, scale, islands):
+    rng = np.random.default_rng(0)
+    X = offset + scale * (rng.standard_normal((900, d)) + islands * 1e4 * rng.integers(2, size=(900, 1)))
+    X = X.astype(np.float32)
+    found, table = assert_nearest(X, X[:140])
+    np.testing.assert_array_equal(found.labels, table.argmin(1))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(("d", "k"), [(8, 131), (13, 25), (65, 60), (513, 1030)])
+def test_the_search_by_products_agrees_with_scipy(d, k, dtype):
+    X = np.random.default_rng(0).standard_normal((k + 20_000_000 // (8 * d * k) + 7, d)).astype(dtype)
+    assert products.worthwhile(len(X), d, k)
+    found, table = assert_nearest(X, X[:k])
+    np.testing.assert_allclose(found.second_costs, np.sort(table)[:, 1], rtol=1e-4)
+
+
+@pytest.mark.parametrize("d", [20, 520])
+def test_near_ties_are_settled_exactly(d):
+    rng = np.random.default_rng(1)
+    centers = np.repeat(rng.standard_normal((70, d)).astype(np.float32), 2, axis=0)
+    centers[1::2, 0] = np.nextafter(centers[1::2, 0], np.float32(9))
+    found, table = assert_nearest(rng.standard_normal((600, d)).astype(np.float32), centers)
+    np.testing.assert_array_equal(found.labels, table.argmin(1))
+
+
+@pytest.mark.parametrize("name", ["euclidean", "manhattan", "chebyshev"])
+def test_a_sparse_row_is_at_exactly_zero_from_itself(name):
+    X = scipy.sparse.csr_array(scipy.sparse.random(50, 300, 0.1, random_state=0) * 1e3)
+    assert not METRICS[name].centers(X.toarray()).nearest(X).costs.any()
+
+
+def test_the_first_search_may_end_before_the_second():
+    def blas_threads():
+        return {info["num_threads"] for info in threadpool_info() if info["user_api"] == "blas"}
+
+    before, limits = blas_threads(), [serial_blas(), serial_blas()]
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        first.submit(limits[0].__enter__).result()
+        second.submit(limits[1].__enter__).result()
+        first.submit(limits[0].__exit__, None, None, None).result()
+        assert 1 in second.submit(blas_threads).result()
+        second.submit(limits[1].__exit__, None, None, None).result()
+    assert blas_threads() == before
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(16, 16), (17, 35), (100, 19), (3, 40)])
+def test_columns_are_transposed_into_rows(shape, dtype):
+    values = np.random.default_rng(0).random(shape).astype(dtype)
+    rows = as_rows(np.asfortranarray(values), values.dtype)
+    assert rows.flags.c_contiguous
+    np.testing.assert_array_equal(rows, values)
+
+
+@pytest.mark.parametrize("norm", range(3))
+def test_dense_and_sparse_rows_give_the_same_anchors(norm):
+    rng = np.random.default_rng(0)
+    X = np.tile(rng.random((50, 30)) * (rng.random((50, 30)) < 0.1), (2, 1))
+    uniforms = rng.random(60)
+    (picks, totals), (sparse_picks, sparse_totals) = (
+        walks.spread_out(for_kernel(rows), len(X), uniforms, 4.0, norm) for rows in (X, scipy.sparse.csr_array(X))
+    )
+    np.testing.assert_array_equal(sparse_picks, picks)
+    np.testing.assert_allclose(sparse_totals, totals)
+    assert len(picks) == len(np.unique(X, axis=0))

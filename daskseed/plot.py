@@ -14,7 +14,7 @@ from daskseed.api.jobs import center_points, make_job
 from daskseed.api.model import Model
 from daskseed.engine.job import Job, Purpose
 from daskseed.extras import require
-from daskseed.kernels.keyed import Randomness
+from daskseed.kernels.keyed import Randomness, first_of_each
 from daskseed.kernels.rows import Rows, as_dense
 from daskseed.methods.by_weight import draw_by_weight
 
@@ -99,7 +99,8 @@ def seeds(X: Any, centers: Any, *, ax: Any = None, max_points: int = 5000, rando
     matplotlib.axes.Axes
     """
     job = make_job(X)
-    centers, points = center_points(job, centers), _sample(job, max_points, random_state)
+    centers = center_points(job, centers)
+    points = _sample(job, max_points, random_state)
     ax, place = _frame(ax, job, points)
     ax.scatter(*place(points), c="0.6", **_dots(points), label="rows")
     ax.scatter(*place(centers), c="crimson", marker="X", s=_mark_size(centers), edgecolors="white", label="seeds")
@@ -142,12 +143,13 @@ def _frame(ax: Any, job: Job, points: Rows) -> tuple[Any, Callable[[Rows], np.nd
     """Labelled axes, and a function that gives the x and y of points on them."""
     from sklearn.decomposition import PCA
 
-    ax, (count, width) = ax or plt.subplots(layout="constrained")[1], points.shape
+    ax = ax or plt.subplots(layout="constrained")[1]
+    (count, width) = points.shape
     space = job.space
     note = space.axis_note or (" (standardised)" if space.scaling else "")
     names = [f"{name}{note}" for name in job.source.schema.columns or ("feature 0", "feature 1")[:width]]
     pca = None
-    if width > 2 and count > 2 and (points[1:] != points[:-1]).sum():
+    if width > 2 and count > 2 and len(first_of_each(points)) > 1:
         pca = PCA(2, random_state=0).fit(points.astype(np.float64))
         names = [
             f"principal component {i + 1} ({share:.0%} of variance)"

@@ -8,9 +8,11 @@ import dask.dataframe as dd
 import h5py
 import numpy as np
 import pandas as pd
+import polars
 import pyarrow as pa
 import pyarrow.parquet as pq
 import scipy.sparse
+import sparse
 import xarray as xr
 
 from tests.stores import write_zarr
@@ -72,6 +74,17 @@ def _hdf5(X, path, **options):
     return path
 
 
+class Sliceable:
+    """No more than `dask.array.from_array` asks for. It refuses to be read whole."""
+
+    def __init__(self, values):
+        self._values, self.shape, self.dtype, self.chunks = values, values.shape, values.dtype, (250, 3)
+
+    def __getitem__(self, key):
+        assert len(self._values[key]) < len(self._values)
+        return self._values[key]
+
+
 BAND = {"feature_dim": "band"}
 TILES = {"image": {"chunks": (1, 2, 10, 16)}}
 
@@ -118,6 +131,11 @@ OBJECTS = {
     "CSR, 64-bit": lambda X, to: (csr(X, np.int64), {}),
     "CSC": lambda X, to: (scipy.sparse.csc_matrix(X), {}),
     "Dask of CSR": lambda X, to: (da.from_array(X, (450, 6)).map_blocks(scipy.sparse.csr_matrix), {}),
+    "pydata sparse": lambda X, to: (sparse.COO(X), {}),
+    "Dask of COO": lambda X, to: (da.from_array(X, (450, 4)).map_blocks(sparse.COO), {}),
+    "the user's own": lambda X, to: (Sliceable(X), {}),
+    "Arrow": lambda X, to: (pa.table(frame(X)), {}),
+    "Polars, lazy": lambda X, to: (polars.LazyFrame(frame(X)), {}),
     "pandas": lambda X, to: (frame(X).set_index(np.arange(4000)[::-1]), {}),
     "pandas of vectors": lambda X, to: (pd.DataFrame({"vector": list(X)}), {}),
     "Dask DataFrame": lambda X, to: (dd.from_pandas(frame(X), 9), {}),

@@ -96,11 +96,9 @@ def check_budget(memory_budget: Any) -> Budget:
 
 def check_centers(name: str, centers: Any, source: Source) -> np.ndarray:
     """Centres in the data's float type, or in float64 if that would round them."""
-    width, dtype, own = (
-        source.width,
-        source.dtype,
-        tuple(map(str, getattr(centers, "column_names", getattr(centers, "columns", ())))),
-    )
+    width = source.width
+    dtype = source.dtype
+    own = tuple(map(str, getattr(centers, "column_names", getattr(centers, "columns", ()))))
     if source.schema.columns and own != source.schema.columns and set(own) == set(source.schema.columns):
         raise ArgumentError(
             f"{name} has the data's columns in another order; order them as {listing(source.schema.columns)}."

@@ -120,7 +120,8 @@ def run_elbow(
     estimated = job.n_rows > sample_rows(job, values[-1], size)
     points, costs = elbow_method.elbow(job, values, size)
     if exact and estimated:
-        costs, estimated = job.read(Costs([Centers(own, job.space.norm) for own in points])), False
+        costs = job.read(Costs([Centers(own, job.space.norm) for own in points]))
+        estimated = False
     centers = dict(zip(values, map(job.space.restore, points), strict=True))
     curve = Elbow(np.array(values), costs, estimated, elbow_method.sharpest_bend(np.array(values), costs), centers)
     return curve, finish("elbow", job)

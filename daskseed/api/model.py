@@ -19,7 +19,7 @@ from daskseed.sources.options import ModelFeatures
 from daskseed.sources.plan import block_rows
 from daskseed.sources.selection import match_features
 from daskseed.summaries.cost import Costs
-from daskseed.summaries.values import RowValues, Tiles, assemble, distances_in, labels_in
+from daskseed.summaries.values import RowValues, ValuesByRegion, assemble, distances_in, labels_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class Model:
         job = self.job(X, Purpose.MEASURE, sample_weight)
         return float(job.read(Costs([self.search(job)]))[0])
 
-    def labels(self, job: Job, known: Tiles | None = None) -> Any:
+    def labels(self, job: Job, known: ValuesByRegion | None = None) -> Any:
         """Labels in the shape of the row axes, with a cube's coordinates or a Dask frame's index."""
         labels = _per_row(job, partial(labels_in, self.search(job)), np.int32, -1, LABEL_NAME, known=known)
         grid = job.source.schema.grid
@@ -82,7 +82,13 @@ class Model:
 
 
 def _per_row(
-    job: Job, function: Any, dtype: Any, fill: float, name: str, width: int | None = None, known: Tiles | None = None
+    job: Job,
+    function: Any,
+    dtype: Any,
+    fill: float,
+    name: str,
+    width: int | None = None,
+    known: ValuesByRegion | None = None,
 ) -> Any:
     """A result for each row: eager for data in memory, and lazy for the rest."""
     source = job.source

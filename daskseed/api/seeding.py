@@ -13,7 +13,7 @@ from daskseed.engine.job import Report
 from daskseed.methods.choosing import check_k
 from daskseed.methods.table import CHAIN_LENGTH, METHODS, Seeds
 
-ChosenRows: TypeAlias = Any
+CentersOrPair: TypeAlias = Any
 """The centres, or with ``return_indices=True`` a tuple of the centres and their row numbers."""
 
 _SHARED = ("sample_weight", "metric", "random_state", "progress", "memory_budget")
@@ -126,7 +126,7 @@ def kmpp(
     progress: bool = False,
     memory_budget: int | str | None = None,
     return_indices: bool = False,
-) -> ChosenRows:
+) -> CentersOrPair:
     """Exact k-means++, usually in one to three reads.
 
     Parameters
@@ -157,7 +157,7 @@ def kmc2(
     progress: bool = False,
     memory_budget: int | str | None = None,
     return_indices: bool = False,
-) -> ChosenRows:
+) -> CentersOrPair:
     """K-MC²: Markov chains over rows drawn by weight. It reads only the chunks that hold those rows.
 
     Parameters
@@ -189,7 +189,7 @@ def afkmc2(
     progress: bool = False,
     memory_budget: int | str | None = None,
     return_indices: bool = False,
-) -> ChosenRows:
+) -> CentersOrPair:
     """AFK-MC²: close to k-means++, in one read. The result does not depend on the chunking.
 
     Parameters
@@ -223,7 +223,7 @@ def afkmc2_c(
     progress: bool = False,
     memory_budget: int | str | None = None,
     return_indices: bool = False,
-) -> ChosenRows:
+) -> CentersOrPair:
     """AFK-MC² with cached distances. It gives the same centres as `afkmc2`.
 
     A row that is proposed again is measured only against the centres added since.

@@ -22,7 +22,8 @@ def info(store: str, open_data: Callable[..., Any]) -> None:
     from daskseed.sources.names import listing
 
     data = open_data()
-    source, plan = data.source, data.source.plan
+    source = data.source
+    plan = data.source.plan
     dims = source.schema.grid and source.schema.grid.dims
     axes = " × ".join(
         f"{name} {length:,}".strip() for name, length in zip(dims or [""] * len(plan.shape), plan.shape, strict=True)

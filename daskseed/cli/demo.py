@@ -17,7 +17,9 @@ from daskseed.errors import StoreError
 from daskseed.extras import require
 from daskseed.methods.table import DEFAULT_METHOD
 
-_WIDTH, _CHUNK_ROWS, _LLOYD_STEPS = 32, 125_000, 3
+_WIDTH = 32
+_CHUNK_ROWS = 125_000
+_LLOYD_STEPS = 3
 
 
 def _write_store(path: Path, rows: int, groups: int) -> None:
@@ -31,7 +33,8 @@ def _write_store(path: Path, rows: int, groups: int) -> None:
             f"{path.parent} has only {free:,} bytes free; use fewer --rows, or point TMPDIR at a larger disk."
         )
     rng = np.random.default_rng(0)
-    means, shares = 3 * rng.standard_normal((groups, _WIDTH), np.float32), 1 / np.arange(1, groups + 1)
+    means = 3 * rng.standard_normal((groups, _WIDTH), np.float32)
+    shares = 1 / np.arange(1, groups + 1)
     array = create_array(path, (rows, _WIDTH), (_CHUNK_ROWS, _WIDTH), np.float32)
     for start in range(0, rows, _CHUNK_ROWS):
         count = min(_CHUNK_ROWS, rows - start)
@@ -52,7 +55,8 @@ def demo(rows: int, k: int, method: str, workers: int) -> None:
     """Write a store, seed it on a local cluster, and hand the centres to dask-ml."""
     from daskseed.api.seeding import run_method
 
-    dask_ml, progress = require("dask_ml.cluster", "dask-ml"), sys.stderr.isatty()
+    dask_ml = require("dask_ml.cluster", "dask-ml")
+    progress = sys.stderr.isatty()
     with tempfile.TemporaryDirectory(prefix="daskseed-demo-") as folder, running_on(None, workers, "1GB"):
         path = Path(folder, "demo.zarr")
         click.echo(f"1. Writing {rows:,} × {_WIDTH} float32 values in {k} groups to a temporary Zarr store.")
@@ -67,7 +71,8 @@ def demo(rows: int, k: int, method: str, workers: int) -> None:
         click.echo(f"\n3. Running up to {_LLOYD_STEPS} steps of dask-ml's KMeans from those centres.")
         started = time.perf_counter()
         model = dask_ml.KMeans(k, init=centers, max_iter=_LLOYD_STEPS).fit(daskseed.read(path).array)
-        seconds, after = time.perf_counter() - started, daskseed.inertia(path, model.cluster_centers_)
+        seconds = time.perf_counter() - started
+        after = daskseed.inertia(path, model.cluster_centers_)
         show(
             {
                 "time": f"{seconds:.2f} s",

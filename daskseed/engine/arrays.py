@@ -1,18 +1,19 @@
 """The data itself as a Dask array, in the form that dask-ml accepts."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import dask.array as da
 import numpy as np
 
 from daskseed.engine.job import Job
 from daskseed.engine.lazy import map_blocks, map_rows
-from daskseed.kernels.rows import Rows, as_dense
+from daskseed.kernels.rows import as_dense
 from daskseed.sources.plan import block_rows
 from daskseed.summaries.block import Block, SumReduction
 
 
-def checked_points(block: Block) -> Rows:
+def checked_points(block: Block) -> Any:
     block.check()
     return block.points
 

@@ -9,7 +9,7 @@ import numpy as np
 from daskseed.engine.counts import RowCounts
 from daskseed.errors import ArgumentError, DaskseedError, DataError
 from daskseed.kernels.metrics import Space
-from daskseed.kernels.rows import Rows, as_rows, finite_rows, is_sparse
+from daskseed.kernels.rows import Rows, as_dense, as_rows, finite_rows, is_sparse
 from daskseed.sources.plan import ROW_OVERHEAD, Region, region_indices
 from daskseed.sources.source import Loaded, Source, bytes_per_row
 from daskseed.summaries.block import Block
@@ -79,7 +79,9 @@ class BlockLoader:
         incomplete, gaps = (0, None) if finite is None else _count_gaps(rows[~finite])
         kept = self._usable(rows, finite, loaded.absent)
         is_weighted = weights is not None
-        weights = as_rows(weights, np.dtype(np.float64)).reshape(-1) if is_weighted else np.ones(len(row_indices))
+        weights = (
+            as_dense(as_rows(weights, np.dtype(np.float64))).reshape(-1) if is_weighted else np.ones(len(row_indices))
+        )
         if kept is not None:
             rows = rows[kept]
             row_indices = row_indices[kept]

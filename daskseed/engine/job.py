@@ -20,7 +20,7 @@ from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.metrics import Space
 from daskseed.sources.source import Loaded, Source
 from daskseed.summaries.block import Reduction
-from daskseed.summaries.table import TABLE_BYTES, Collect, Table
+from daskseed.summaries.table import TABLE_BYTES, Collect, RowTable
 
 S = TypeVar("S")
 
@@ -107,11 +107,11 @@ class Job:
             counts.check_most_left(self.source)
         return summary
 
-    def collect(self) -> Table:
+    def collect(self) -> RowTable:
         """Every usable row, for data that fits in the budget."""
         return self.read(Collect(self._table_bytes(self.n_rows), "reading")).in_row_order()
 
-    def gather(self, row_indices: np.ndarray, counted: bool = True) -> Table:
+    def gather(self, row_indices: np.ndarray, counted: bool = True) -> RowTable:
         """The usable rows among these sorted, distinct ones, from only the chunks that hold them."""
         loader = self.loader
         collect = Collect(self._table_bytes(len(row_indices)))

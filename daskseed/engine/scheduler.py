@@ -27,7 +27,8 @@ _POLL_SECONDS = 0.25
 _WARN_SECONDS = 3
 _PROGRESS_MARKS = 100
 # Above this share of its limit a worker pauses, and its libraries take about this much besides.
-_USABLE_SHARE, _LIBRARY_BYTES = 0.8, 150 * 10**6
+_USABLE_SHARE = 0.8
+_LIBRARY_BYTES = 150 * 10**6
 
 
 def _nothing(result: object) -> None:
@@ -110,7 +111,8 @@ class ClusterScheduler:
     def _compute(self, graph: dict[Any, Any], root: Any, leaves: Mapping[Any, int], advance: Advance) -> Any:
         marks = {}
         if advance is not ignore:
-            keys, stride = list(leaves), -(-len(leaves) // _PROGRESS_MARKS)
+            keys = list(leaves)
+            stride = -(-len(leaves) // _PROGRESS_MARKS)
             for start in range(0, len(keys), stride):
                 covered = keys[start : start + stride]
                 mark = (f"progress-{root[0].rpartition('-')[2]}", *covered[-1][1:])
@@ -118,7 +120,8 @@ class ClusterScheduler:
                 marks[mark] = sum(leaves[key] for key in covered)
         future, *pending = futures = self._client.get(graph, [root, *marks], sync=False)
         try:
-            staffed, warned = time.monotonic(), False
+            staffed = time.monotonic()
+            warned = False
             while not future.done():
                 try:
                     future.exception(timeout=_POLL_SECONDS)

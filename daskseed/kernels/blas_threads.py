@@ -19,8 +19,11 @@ class _Limit:
     """
 
     def __init__(self) -> None:
-        self._controller, self._keeper = ThreadpoolController(), ThreadPoolExecutor(1, "daskseed-blas")
-        self._lock, self._users, self._shared = threading.Lock(), 0, ExitStack()
+        self._controller = ThreadpoolController()
+        self._keeper = ThreadPoolExecutor(1, "daskseed-blas")
+        self._lock = threading.Lock()
+        self._users = 0
+        self._shared = ExitStack()
 
     def _one_thread(self) -> Any:
         return self._controller.limit(limits=1, user_api="blas")

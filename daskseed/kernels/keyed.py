@@ -68,7 +68,9 @@ def ticks_before(
     key: int, row_indices: np.ndarray, masses: np.ndarray, bound: float, room: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Every tick before `bound` of Poisson clocks whose rates are the masses, and whose it is."""
-    ticks, owners, count = np.empty(room), np.empty(room, np.int64), 0
+    ticks = np.empty(room)
+    owners = np.empty(room, np.int64)
+    count = 0
     # -log(1 - u) ≥ u, so a loop that vectorises rules out most rows without a logarithm.
     possible = np.empty(len(row_indices), np.bool_)
     for i in range(len(row_indices)):
@@ -76,11 +78,14 @@ def ticks_before(
     for i in range(len(row_indices)):
         if possible[i]:
             bits = _mix(key, row_indices[i])
-            waited, tick = -np.log1p(-_unit(bits)), 0
+            waited = -np.log1p(-_unit(bits))
+            tick = 0
             while waited / masses[i] < bound and count < room:
-                ticks[count], owners[count] = waited / masses[i], i
+                ticks[count] = waited / masses[i]
+                owners[count] = i
                 waited -= np.log(_unit(_mix(bits, tick)))
-                count, tick = count + 1, tick + 1
+                count = count + 1
+                tick = tick + 1
     return ticks[:count], owners[:count]
 
 
@@ -92,8 +97,10 @@ def priorities_within(
 
     Rows of weight 0 are in no stratum.
     """
-    priorities, owners = np.empty(len(row_indices)), np.empty(len(row_indices), np.int64)
-    sizes, count = np.zeros(len(bounds), np.int64), 0
+    priorities = np.empty(len(row_indices))
+    owners = np.empty(len(row_indices), np.int64)
+    sizes = np.zeros(len(bounds), np.int64)
+    count = 0
     for i in range(len(row_indices)):  # apart from the rest, this vectorises
         priorities[i] = _unit(_mix(key, row_indices[i])) / weights[i]
     for i in range(len(row_indices)):
@@ -101,7 +108,8 @@ def priorities_within(
             stratum = np.uint32(strata[i])
             sizes[stratum] += 1
             if priorities[i] <= bounds[stratum]:
-                priorities[count], owners[count] = priorities[i], i
+                priorities[count] = priorities[i]
+                owners[count] = i
                 count += 1
     return priorities[:count].copy(), owners[:count].copy(), sizes
 
@@ -110,15 +118,18 @@ def priorities_within(
 def _fingerprints(
     values: np.ndarray, columns: np.ndarray, starts: np.ndarray, offset: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    digests, positions = np.empty(len(starts) - 1, np.int64), np.empty(len(starts) - 1)
+    digests = np.empty(len(starts) - 1, np.int64)
+    positions = np.empty(len(starts) - 1)
     for i in range(len(digests)):
-        digest, position = 0, 0.0
+        digest = 0
+        position = 0.0
         for p in range(starts[i], starts[i + 1]):
             if values[p] != 0:
                 bits = _mix(0, columns[p] if len(columns) else p - starts[i] + offset)
                 digest += _mix(bits, np.float64(values[p]).view(np.int64))  # type: ignore[arg-type]
                 position += values[p] * _unit(bits)
-        digests[i], positions[i] = digest, position
+        digests[i] = digest
+        positions[i] = position
     return digests, positions
 
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from daskseed.errors import ArgumentError
 from daskseed.kernels.centers import Centers
 from daskseed.kernels.norms import ABSOLUTES, LARGEST, SQUARES
-from daskseed.kernels.rows import Rows, is_sparse, row_lengths, scale_rows, with_values
+from daskseed.kernels.rows import R, Rows, as_dense, is_sparse, row_lengths, scale_rows, with_values
+
+_VALUES_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,16 +21,17 @@ class Scaling:
     offset: np.ndarray
     scale: np.ndarray
 
-    def apply(self, rows: Rows) -> Rows:
+    def apply(self, rows: R) -> R:
         """Scale rows. Sparse rows take no offset, which would fill them in."""
         if is_sparse(rows):
             return with_values(rows, rows.data / self.scale[rows.indices])
-        scaled = np.empty_like(rows)
+        values = as_dense(rows)
+        scaled: Any = np.empty_like(values)
         # The arithmetic is in float64, so a few rows at a time need no copy of twice their size.
-        step = max(1, 2**16 // rows.shape[1])
-        for start in range(0, len(rows), step):
+        step = max(1, _VALUES_AT_ONCE // values.shape[1])
+        for start in range(0, len(values), step):
             part = slice(start, start + step)
-            np.divide(rows[part] - self.offset, self.scale, out=scaled[part], casting="same_kind")
+            np.divide(values[part] - self.offset, self.scale, out=scaled[part], casting="same_kind")
         return scaled
 
 
@@ -44,14 +48,14 @@ class Space:
     """What two rows must differ in to be distinct, for messages."""
     axis_note = ""
 
-    def scale(self, rows: Rows) -> Rows:
+    def scale(self, rows: R) -> R:
         return rows if self.scaling is None else self.scaling.apply(rows)
 
-    def project(self, points: Rows) -> Rows:
+    def project(self, points: R) -> R:
         """The nearest points that the space holds, such as for a mean of its points."""
         return points
 
-    def embed(self, rows: Rows) -> Rows:
+    def embed(self, rows: R) -> R:
         return self.project(self.scale(rows))
 
     def restore(self, points: np.ndarray) -> np.ndarray:
@@ -103,7 +107,7 @@ class Sphere(Space):
     axis_note = " (direction)"
     _RADIUS = 0.5**0.5
 
-    def project(self, points: Rows) -> Rows:
+    def project(self, points: R) -> R:
         """A point without a direction becomes NaN, or stays empty if it is sparse."""
         with np.errstate(divide="ignore", invalid="ignore"):
             return scale_rows(points, self._RADIUS / row_lengths(points))

@@ -10,14 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from daskseed.kernels.blas_threads import serial_blas
-from daskseed.kernels.dense import add_rows, fill_panel, new_panel
+from daskseed.kernels.dense import add_rows
 from daskseed.kernels.jit import kernel
 from daskseed.kernels.norms import SQUARES
-from daskseed.kernels.tiles import cost, keep_two_least_products, shift_panel
+from daskseed.kernels.panels import fill_panel, new_panel, tiles
 
 # From this width and number of centres on, a panel outgrows the cache and BLAS is worth its set-up.
-_BLAS_WIDTH, _BLAS_CENTERS = 512, 128
-_TILE_ROWS, _TILE_CENTERS = 512, 1024
+_BLAS_WIDTH = 512
+_BLAS_CENTERS = 128
+_TILE_ROWS = 512
+_TILE_CENTERS = 1024
 _CENTERS_FOR_ORIGIN = 16
 # From this width on, a panel or a full tile would be as large as a block of the data.
 _HUGE_WIDTH = 2**14
@@ -39,25 +41,38 @@ def _search_panels(
     weights: np.ndarray,
     sums: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    count, width, limits = len(picks), rows.shape[1], np.finfo(rows.dtype)
-    labels, costs, seconds = np.empty(count, np.int32), np.empty(count), np.empty(count)
-    panel, state, sure = new_panel(rows, width + 1), new_panel(rows, 4), np.empty(count, np.bool_)
-    held = np.empty(panel.shape[1], np.int64)
+    count = len(picks)
+    width = rows.shape[1]
+    limits = np.finfo(rows.dtype)
+    labels = np.empty(count, np.int32)
+    costs = np.empty(count)
+    second_costs = np.empty(count)
+    panel = new_panel(rows, width + 1)
+    state = new_panel(rows, 4)
+    sure = np.empty(count, np.bool_)
+    lane_rows = np.empty(panel.shape[1], np.int64)
     panel[width] = 1
-    for start in range(0, count, len(held)):
-        fill_panel(rows, picks, start, held, panel)
-        shift_panel(panel, origin, state)
-        keep_two_least_products(panel, factors, state)
-        for lane in range(min(len(held), count - start)):
-            i, p, label = held[lane], start + lane, int(state[2, lane])
-            least, gap = cost(rows, i, centers, label, SQUARES), np.float64(state[1, lane]) - state[0, lane]
-            labels[p], costs[p], seconds[p], size = label, least, least + gap, state[3, lane] + least
+    for start in range(0, count, len(lane_rows)):
+        fill_panel(rows, picks, start, lane_rows, panel)
+        tiles.shift_panel(panel, origin, state)
+        tiles.keep_two_least_products(panel, factors, state)
+        for lane in range(min(len(lane_rows), count - start)):
+            i = lane_rows[lane]
+            p = start + lane
+            label = int(state[2, lane])
+            least = tiles.cost(rows, i, centers, label, SQUARES)
+            gap = np.float64(state[1, lane]) - state[0, lane]
+            labels[p] = label
+            costs[p] = least
+            second_costs[p] = least + gap
+            size = state[3, lane] + least
+            # The winner is sure if it leads by more than the products' rounding error, and nothing overflowed.
             sure[p] = (width + 8) * (limits.eps * size + limits.tiny) < gap < np.inf and size < limits.max / 8
             if sure[p] and len(sums):
                 weight = weights[i]
                 for j in range(width):
                     sums[label, j] += weight * rows[i, j]
-    return labels, costs, seconds, sure
+    return labels, costs, second_costs, sure
 
 
 @kernel
@@ -73,9 +88,11 @@ def _keep_two_least(
     products: np.ndarray, squares: np.ndarray, first: int, best: np.ndarray, second: np.ndarray, labels: np.ndarray
 ) -> None:
     for c in range(len(products)):
-        square, label = squares[first + c], np.int32(first + c)
+        square = squares[first + c]
+        label = np.int32(first + c)
         for p in range(products.shape[1]):
-            score, least = products[c, p] + square, best[p]
+            score = products[c, p] + square
+            least = best[p]
             second[p] = min(second[p], max(score, least))
             labels[p] = label if score < least else labels[p]
             best[p] = score if score < least else least
@@ -92,18 +109,23 @@ def _finish(
     from_origin: np.ndarray,
 ) -> None:
     for p in range(len(picks)):
-        costs[p] = cost(rows, picks[p], centers, labels[p], SQUARES)
-        from_origin[p] = cost(rows, picks[p], origin, 0, SQUARES)
+        costs[p] = tiles.cost(rows, picks[p], centers, labels[p], SQUARES)
+        from_origin[p] = tiles.cost(rows, picks[p], origin, 0, SQUARES)
 
 
 def _search_tiles(
     rows: np.ndarray, picks: np.ndarray, centers: np.ndarray, origin: np.ndarray, factors: np.ndarray
 ) -> tuple[np.ndarray, ...]:
-    count, width, limits = len(picks), rows.shape[1], np.finfo(rows.dtype)
-    labels, costs, from_origin = np.zeros(count, np.int32), np.empty(count), np.empty(count)
+    count = len(picks)
+    width = rows.shape[1]
+    limits = np.finfo(rows.dtype)
+    labels = np.zeros(count, np.int32)
+    costs = np.empty(count)
+    from_origin = np.empty(count)
     best, second = np.full((2, count), np.inf, rows.dtype)
     tile_rows = _TILE_ROWS if width < _HUGE_WIDTH else max(1, _HUGE_TILE_BYTES // (width * rows.itemsize))
-    tile, squares = np.empty((min(tile_rows, count), width), rows.dtype), factors[:, width].copy()
+    tile = np.empty((min(tile_rows, count), width), rows.dtype)
+    squares = factors[:, width].copy()
     with serial_blas():
         for start in range(0, count, tile_rows):
             part = slice(start, start + tile_rows)
@@ -113,7 +135,8 @@ def _search_tiles(
                 _keep_two_least(products, squares, first, best[part], second[part], labels[part])
             _finish(rows, picks[part], centers, origin, labels[part], costs[part], from_origin[part])
     # BLAS sums in blocks, and its rounding errors in a sum of d terms grow as √d.
-    size, gap = from_origin + costs, second - best.astype(np.float64)
+    size = from_origin + costs
+    gap = second - best.astype(np.float64)
     error = 4 * width**0.5 * limits.eps * size + width * float(limits.tiny)
     return labels, costs, costs + gap, (gap > error) & np.isfinite(gap) & (size < float(limits.max) / 8)
 
@@ -148,7 +171,7 @@ def screen(
     if width < _HUGE_WIDTH and (width < _BLAS_WIDTH or len(centers) < _BLAS_CENTERS):
         return _search_panels(rows, picks, centers, factors.origin, factors.lines, weights, sums)
     with np.errstate(all="ignore"):
-        labels, costs, seconds, sure = _search_tiles(rows, picks, centers, factors.origin, factors.lines)
+        labels, costs, second_costs, sure = _search_tiles(rows, picks, centers, factors.origin, factors.lines)
     if len(sums):
         add_rows(rows, picks[sure], labels[sure], weights, sums)
-    return labels, costs, seconds, sure
+    return labels, costs, second_costs, sure

@@ -1,19 +1,45 @@
 """Operations on a set of rows that is either a dense array or a CSR matrix."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 import scipy.sparse
 
 from daskseed.kernels import dense
-from daskseed.kernels.tiles import VECTOR_BYTES
+from daskseed.kernels.panels import VECTOR_BYTES
 
-Rows: TypeAlias = Any
-"""A C-ordered float32 or float64 ndarray, or a CSR array with sorted, distinct column indices."""
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
 
 
-def is_sparse(rows: Rows) -> bool:
+class SparseRows(Protocol):
+    """What daskseed uses of a `scipy.sparse.csr_array`, whose column indices are sorted and distinct."""
+
+    data: np.ndarray
+    indices: np.ndarray
+    indptr: np.ndarray
+    shape: tuple[int, int]
+    dtype: np.dtype
+    nnz: int
+    size: int
+
+    def __getitem__(self, key: Any) -> Self: ...
+
+    def astype(self, dtype: Any, copy: bool = True) -> Self: ...
+
+    def tocsc(self) -> Any: ...
+
+    def toarray(self) -> np.ndarray: ...
+
+
+Rows: TypeAlias = np.ndarray | SparseRows
+"""Rows of float32 or float64: a C-ordered array, or CSR."""
+
+R = TypeVar("R", bound=Rows)
+
+
+def is_sparse(rows: Rows) -> "TypeIs[SparseRows]":
     return not isinstance(rows, np.ndarray)
 
 
@@ -64,7 +90,7 @@ def stack_picked(pieces: Sequence[Rows], picks: Sequence[np.ndarray]) -> Rows:
     start = 0
     for piece, pick in zip(pieces, picks, strict=True):
         # The default mode, "raise", goes through a buffer.
-        np.take(piece, pick, axis=0, out=out[start : start + len(pick)], mode="clip")
+        np.take(as_dense(piece), pick, axis=0, out=out[start : start + len(pick)], mode="clip")
         start += len(pick)
     return out
 
@@ -84,20 +110,21 @@ def finite_rows(rows: Rows) -> np.ndarray | None:
 def row_lengths(rows: Rows) -> np.ndarray:
     """Euclidean lengths, in float64."""
     squares = (
-        rows.astype(np.float64).power(2).sum(axis=1)
+        scipy.sparse.csr_array(rows, dtype=np.float64).power(2).sum(axis=1)
         if is_sparse(rows)
         else np.einsum("ij,ij->i", rows, rows, dtype=np.float64)
     )
     return np.asarray(np.sqrt(squares))
 
 
-def scale_rows(rows: Rows, factors: np.ndarray) -> Rows:
+def scale_rows(rows: R, factors: np.ndarray) -> R:
     if is_sparse(rows):
         return with_values(rows, rows.data * np.repeat(factors, np.diff(rows.indptr)))
-    return np.multiply(rows, factors[:, None], out=np.empty_like(rows), casting="same_kind")
+    values = as_dense(rows)
+    return cast(R, np.multiply(values, factors[:, None], out=np.empty_like(values), casting="same_kind"))
 
 
-def with_values(rows: Rows, values: np.ndarray) -> Rows:
+def with_values(rows: SparseRows, values: np.ndarray) -> Any:
     """A CSR matrix with the same pattern and type, and other values."""
     return scipy.sparse.csr_array((values.astype(rows.dtype), rows.indices, rows.indptr), shape=rows.shape)
 

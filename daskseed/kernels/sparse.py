@@ -31,7 +31,8 @@ def lay_out(centers: np.ndarray, norm: int) -> Columns:
     elif norm == ABSOLUTES:
         zero_costs = np.abs(centers).sum(axis=1, dtype=np.float64)
     else:
-        zero_costs, by_size = np.zeros(len(centers)), np.argsort(-np.abs(centers), axis=1)
+        zero_costs = np.zeros(len(centers))
+        by_size = np.argsort(-np.abs(centers), axis=1)
     return Columns(np.array(centers.T, order="C"), zero_costs, by_size)
 
 
@@ -48,12 +49,17 @@ def _add_up(total: float, difference: float, norm: int) -> float:
 def pair_cost(rows: Csr, i: int, other: int, norm: int) -> float:
     """The cost between two rows of one matrix."""
     data, indices, indptr = rows
-    a, b, a_stop, b_stop, total = indptr[i], indptr[other], indptr[i + 1], indptr[other + 1], 0.0
+    a = indptr[i]
+    b = indptr[other]
+    a_stop = indptr[i + 1]
+    b_stop = indptr[other + 1]
+    total = 0.0
     while a < a_stop or b < b_stop:
         in_a = a < a_stop and (b == b_stop or indices[a] <= indices[b])
         in_b = b < b_stop and (a == a_stop or indices[b] <= indices[a])
         total = _add_up(total, (np.float64(data[a]) if in_a else 0.0) - (np.float64(data[b]) if in_b else 0.0), norm)
-        a, b = a + in_a, b + in_b
+        a = a + in_a
+        b = b + in_b
     return total
 
 
@@ -61,13 +67,16 @@ def pair_cost(rows: Csr, i: int, other: int, norm: int) -> float:
 def costs_from(rows: Csr, i: int, others: np.ndarray, norm: int, out: np.ndarray) -> None:
     """The costs between row i and some other rows. Spreading it out first is ten times as fast as pairing."""
     data, indices, indptr = rows
-    spread, zero_cost = np.zeros(indices[indptr[i + 1] - 1] + 2 if indptr[i + 1] > indptr[i] else 1), 0.0
+    spread = np.zeros(indices[indptr[i + 1] - 1] + 2 if indptr[i + 1] > indptr[i] else 1)
+    zero_cost = 0.0
     for p in range(indptr[i], indptr[i + 1]):
-        spread[indices[p]], zero_cost = data[p], _add_up(zero_cost, np.float64(data[p]), norm)
+        spread[indices[p]] = data[p]
+        zero_cost = _add_up(zero_cost, np.float64(data[p]), norm)
     for slot, other in enumerate(others):
         total = zero_cost
         for p in range(indptr[other], indptr[other + 1]):
-            x, y = np.float64(data[p]), spread[min(indices[p], len(spread) - 1)]
+            x = np.float64(data[p])
+            y = spread[min(indices[p], len(spread) - 1)]
             total += x * (x - 2.0 * y) if norm == SQUARES else abs(x - y) - abs(y)
         trusted = norm != LARGEST and total >= _CANCELLED * zero_cost
         out[slot] = total if trusted else pair_cost(rows, i, other, norm)
@@ -78,8 +87,14 @@ def _add_squares(rows: Csr, start: int, stop: int, values: np.ndarray, out: np.n
     """Correct the costs for a multiple of four non-zeros; taking them together keeps several loads in flight."""
     data, indices, _ = rows
     for p in range(start, stop, 4):
-        w, x, y, z = np.float64(data[p]), np.float64(data[p + 1]), np.float64(data[p + 2]), np.float64(data[p + 3])
-        a, b, c, d = values[indices[p]], values[indices[p + 1]], values[indices[p + 2]], values[indices[p + 3]]
+        w = np.float64(data[p])
+        x = np.float64(data[p + 1])
+        y = np.float64(data[p + 2])
+        z = np.float64(data[p + 3])
+        a = values[indices[p]]
+        b = values[indices[p + 1]]
+        c = values[indices[p + 2]]
+        d = values[indices[p + 3]]
         squares = w * w + x * x + y * y + z * z
         for i in range(len(out)):
             out[i] += squares - 2.0 * ((w * a[i] + x * b[i]) + (y * c[i] + z * d[i]))
@@ -93,14 +108,16 @@ def _row_costs(rows: Csr, i: int, centers: Columns, norm: int, spread: np.ndarra
     width, k = values.shape
     for c in range(k):
         out[c] = zero_costs[c]
-    start, stop = indptr[i], indptr[i + 1]
+    start = indptr[i]
+    stop = indptr[i + 1]
     for p in range(start, stop):
         spread[indices[p]] = data[p]
     if norm == SQUARES:
         start = stop - (stop - start) % 4
         _add_squares(rows, indptr[i], start, values, out)
     for p in range(start, stop):
-        x, j = np.float64(data[p]), indices[p]
+        x = np.float64(data[p])
+        j = indices[p]
         if norm == SQUARES:
             for c in range(k):
                 out[c] += x * (x - 2.0 * values[j, c])
@@ -127,23 +144,30 @@ def _row_costs(rows: Csr, i: int, centers: Columns, norm: int, spread: np.ndarra
 @kernel
 def nearest(rows: Csr, picks: np.ndarray, centers: Columns, norm: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each picked row's nearest centre, its cost there, and its cost at the next nearest."""
-    labels, costs, seconds = np.empty(len(picks), np.int32), np.empty(len(picks)), np.empty(len(picks))
-    spread, out = np.zeros(len(centers.values)), np.empty(len(centers.zero_costs))
+    labels = np.empty(len(picks), np.int32)
+    costs = np.empty(len(picks))
+    second_costs = np.empty(len(picks))
+    spread = np.zeros(len(centers.values))
+    out = np.empty(len(centers.zero_costs))
     for p in range(len(picks)):
         _row_costs(rows, picks[p], centers, norm, spread, out)
-        label, second = 0, np.inf
+        label = 0
+        second = np.inf
         for c in range(1, len(out)):
             second = min(second, max(out[c], out[label]))
             if out[c] < out[label]:
                 label = c
-        labels[p], costs[p], seconds[p] = label, out[label], second
-    return labels, costs, seconds
+        labels[p] = label
+        costs[p] = out[label]
+        second_costs[p] = second
+    return labels, costs, second_costs
 
 
 @kernel
 def all_costs(rows: Csr, picks: np.ndarray, centers: Columns, norm: int) -> np.ndarray:
     """The costs as a centres × picks table."""
-    table, spread = np.empty((len(picks), len(centers.zero_costs))), np.zeros(len(centers.values))
+    table = np.empty((len(picks), len(centers.zero_costs)))
+    spread = np.zeros(len(centers.values))
     for p in range(len(picks)):
         _row_costs(rows, picks[p], centers, norm, spread, table[p])
     return table.T

@@ -3,7 +3,7 @@
 A *panel* holds a few dozen rows transposed, so that one vector is one column of several rows. Six
 centres are measured against a panel at a time, with every running sum in a register, and the
 search for the smallest needs no operation across lanes. LLVM's own vectoriser does not find this
-shape.
+shape. `plain_tiles` has the same functions as loops, and is the place to read what they compute.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -17,15 +17,14 @@ from daskseed.kernels.norms import ABSOLUTES, LARGEST, SQUARES
 from daskseed.kernels.target import TARGET
 
 _PRODUCTS = 3  # in place of a norm: a dot product
-VECTOR_BYTES = TARGET.vector_bytes
-PANEL_BYTES = TARGET.panel_bytes
 _VECTORS = TARGET.vectors
 _CENTERS = 6
 
 # Callers leave out an intrinsic's first parameter, which a type checker cannot know.
 intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
 
-_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+_INT32 = ir.IntType(32)
+_INT64 = ir.IntType(64)
 
 
 class _Vectors:
@@ -42,7 +41,7 @@ class _Vectors:
         ]
         dtype = dtype or signature.args[0].dtype
         self.bits = dtype.bitwidth
-        self.lanes = lanes or VECTOR_BYTES * 8 // self.bits
+        self.lanes = lanes or TARGET.vector_bytes * 8 // self.bits
         self.rows = self.lanes * _VECTORS
         self.scalar = context.get_value_type(dtype)
         self.type = ir.VectorType(self.scalar, self.lanes)
@@ -96,7 +95,8 @@ class _Vectors:
 
     def tile(self, norm: int, panel: Any, centers: Any, first: Any, count: int) -> list[list[Any]]:
         """Measure `count` centres against the panel: a list of vectors for each centre."""
-        builder, width = self.builder, self.length(centers, 1)
+        builder = self.builder
+        width = self.length(centers, 1)
         totals = [[cgutils.alloca_once_value(builder, self.type(None)) for _ in range(_VECTORS)] for _ in range(count)]
         starts = [self.at(centers, builder.add(first, _INT64(c)), width, 0) for c in range(count)]
         with cgutils.for_range(builder, width) as loop:
@@ -203,7 +203,8 @@ def transpose_square(_: Any, rows: Any, picks: Any, panel: Any, lane: Any, colum
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         code = _Vectors(context, builder, signature, args)
         rows, picks, panel, lane, column = code.args
-        lanes, half = code.lanes, code.lanes // 2
+        lanes = code.lanes
+        half = code.lanes // 2
         numbers = [builder.load(code.at(picks, i, 1, lane)) for i in range(lanes)]
         square = [code.load(code.at(rows, number, code.length(rows, 1), column)) for number in numbers]
         # Interleaving the two halves of a square, log2(lanes) times, transposes it.

@@ -10,21 +10,27 @@ def cluster_totals(
     labels: np.ndarray, costs: np.ndarray, weights: np.ndarray, k: int, most: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each cluster's cost, weight and number of rows, and the `most` costliest rows that have weight."""
-    cluster_costs, cluster_weights, sizes = np.zeros(k), np.zeros(k), np.zeros(k, np.int64)
-    costliest, held, entry = np.empty(most + 1, np.int64), 0, 0.0
+    cluster_costs = np.zeros(k)
+    cluster_weights = np.zeros(k)
+    sizes = np.zeros(k, np.int64)
+    # `costliest` stays sorted, and `threshold` is the cost that a row must exceed to enter it.
+    costliest = np.empty(most + 1, np.int64)
+    held = 0
+    threshold = 0.0
     for i in range(len(labels)):
         label = np.uint32(labels[i])
         cluster_costs[label] += weights[i] * costs[i]
         cluster_weights[label] += weights[i]
         sizes[label] += 1
-        if costs[i] > entry and weights[i] > 0:
+        if costs[i] > threshold and weights[i] > 0:
             place = held
             while place and costs[costliest[place - 1]] < costs[i]:
                 costliest[place] = costliest[place - 1]
                 place -= 1
-            costliest[place], held = i, min(held + 1, most)
+            costliest[place] = i
+            held = min(held + 1, most)
             if held == most:
-                entry = costs[costliest[most - 1]]
+                threshold = costs[costliest[most - 1]]
     return cluster_costs, cluster_weights, sizes, costliest[:held]
 
 

@@ -13,7 +13,7 @@ from numba.extending import overload
 
 from daskseed.kernels import sparse
 from daskseed.kernels.jit import kernel
-from daskseed.kernels.tiles import cost
+from daskseed.kernels.panels import tiles
 
 
 def _pair_cost(rows: Any, i: int, other: int, norm: int) -> float:
@@ -24,7 +24,7 @@ def _pair_cost(rows: Any, i: int, other: int, norm: int) -> float:
 @overload(_pair_cost, inline="always")
 def _choose_pair_cost(rows, i, other, norm):  # type: ignore[no-untyped-def]  # numba compares the signatures
     if isinstance(rows, types.Array):
-        return lambda rows, i, other, norm: cost(rows, i, rows, other, norm)
+        return lambda rows, i, other, norm: tiles.cost(rows, i, rows, other, norm)
     return lambda rows, i, other, norm: sparse.pair_cost(rows, i, other, norm)
 
 
@@ -37,7 +37,7 @@ def _costs_from(rows: Any, i: int, others: np.ndarray, norm: int, out: np.ndarra
 def _choose_costs_from(rows, i, others, norm, out):  # type: ignore[no-untyped-def]
     def dense(rows, i, others, norm, out):  # type: ignore[no-untyped-def]
         for slot in range(len(others)):
-            out[slot] = cost(rows, others[slot], rows, i, norm)
+            out[slot] = tiles.cost(rows, others[slot], rows, i, norm)
 
     if isinstance(rows, types.Array):
         return dense
@@ -63,16 +63,20 @@ def run_chains(
     """
     ends = np.empty(len(slots), np.int64)
     for chain in range(len(slots)):
-        state, state_ratio = 0, 0.0
+        state = 0
+        state_ratio = 0.0
         for step in range(slots.shape[1]):
-            slot, record = slots[chain, step], records[chain, step]
+            slot = slots[chain, step]
+            record = records[chain, step]
             least = costs[record]
             for earlier in range(max(seen[record] - known, 0), chain):
                 least = min(least, _pair_cost(rows, slot, ends[earlier], norm))
-            costs[record], seen[record] = least, known + chain
+            costs[record] = least
+            seen[record] = known + chain
             ratio = least * odds[slot]
             if ratio > uniforms[chain, step] * state_ratio:
-                state, state_ratio = slot, ratio
+                state = slot
+                state_ratio = ratio
         if state_ratio == 0:
             return ends[:chain]
         ends[chain] = state
@@ -84,9 +88,11 @@ def accept_in_order(
     rows: Any, slots: np.ndarray, costs: np.ndarray, thresholds: np.ndarray, wanted: int, norm: int
 ) -> tuple[np.ndarray, int]:
     """Accept each slot whose cost is still above its threshold, until `wanted` are; also count those walked."""
-    accepted, count = np.empty(wanted, np.int64), 0
+    accepted = np.empty(wanted, np.int64)
+    count = 0
     for p in range(len(slots)):
-        earlier, least = 0, costs[p]
+        earlier = 0
+        least = costs[p]
         while earlier < count and least > thresholds[p]:
             least = min(least, _pair_cost(rows, slots[p], accepted[earlier], norm))
             earlier += 1
@@ -102,22 +108,28 @@ def accept_in_order(
 def pick_greedily(table: np.ndarray, costs: np.ndarray, weights: np.ndarray, trials: int) -> np.ndarray:
     """From each run of `trials` candidates, pick the one that saves the most weighted cost.
 
-    `table` is the candidates' costs for the rows that judge them. The candidates were drawn for
+    `table` is the candidates' costs for some test points. The candidates were drawn for
     the costs as they were at first, so picking stops when half of that cost is gone.
     """
-    picks, count = np.empty(len(table) // trials, np.int64), 0
-    costs, left = costs.copy(), (costs * weights).sum() / 2
+    picks = np.empty(len(table) // trials, np.int64)
+    count = 0
+    left = (costs * weights).sum() / 2
+    costs = costs.copy()
     for first in range(0, len(table), trials):
-        best, best_gain = -1, 0.0
+        best = -1
+        best_gain = 0.0
         for candidate in range(first, first + trials):
             gain = 0.0
             for i in range(len(costs)):
                 if table[candidate, i] < costs[i]:
                     gain += weights[i] * (costs[i] - table[candidate, i])
             if gain > best_gain:
-                best, best_gain = candidate, gain
+                best = candidate
+                best_gain = gain
         if best >= 0:
-            picks[count], count, left = best, count + 1, left - best_gain
+            picks[count] = best
+            count = count + 1
+            left = left - best_gain
             for i in range(len(costs)):
                 costs[i] = min(costs[i], table[best, i])
         if left < 0:
@@ -131,11 +143,17 @@ def spread_out(rows: Any, count: int, uniforms: np.ndarray, reach: float, norm: 
 
     A new pick cannot win a row whose own pick is more than `reach` times the row's cost away.
     """
-    picks, totals = np.empty(len(uniforms), np.int64), np.empty(len(uniforms))
-    costs, owners, gaps = np.full(count, np.inf), np.zeros(count, np.int64), np.zeros(len(uniforms))
-    within, values, pick = np.empty(count, np.int64), np.empty(count), int(uniforms[0] * count)
+    picks = np.empty(len(uniforms), np.int64)
+    totals = np.empty(len(uniforms))
+    costs = np.full(count, np.inf)
+    owners = np.zeros(count, np.int64)
+    gaps = np.zeros(len(uniforms))
+    within = np.empty(count, np.int64)
+    values = np.empty(count)
+    pick = int(uniforms[0] * count)
     for made in range(len(uniforms)):
-        picks[made], reached = pick, 0
+        picks[made] = pick
+        reached = 0
         _costs_from(rows, pick, picks[:made], norm, gaps)
         for i in range(count):
             within[reached] = i
@@ -143,11 +161,13 @@ def spread_out(rows: Any, count: int, uniforms: np.ndarray, reach: float, norm: 
         _costs_from(rows, pick, within[:reached], norm, values)
         for slot in range(reached):
             if values[slot] < costs[within[slot]]:
-                costs[within[slot]], owners[within[slot]] = values[slot], made
+                costs[within[slot]] = values[slot]
+                owners[within[slot]] = made
         totals[made] = total = costs.sum()
         if not total > 0 or made + 1 == len(uniforms):
             return picks[: made + 1], totals[: made + 1]
-        target, pick = uniforms[made + 1] * total, 0
+        target = uniforms[made + 1] * total
+        pick = 0
         while target > costs[pick] and pick < count - 1:
             target -= costs[pick]
             pick += 1

@@ -28,7 +28,8 @@ def cluster_centers(
             centers[label] = 0
             for columns, values in _columns(rows[members], weights[members]):
                 ranks = np.argsort(values, axis=1)
-                ordered, running = np.take_along_axis(values, ranks, axis=1), np.cumsum(weights[members][ranks], axis=1)
+                ordered = np.take_along_axis(values, ranks, axis=1)
+                running = np.cumsum(weights[members][ranks], axis=1)
                 centers[label, columns] = (_medians if kind == "median" else _modes)(ordered, running)
     return centers
 
@@ -51,7 +52,8 @@ def _columns(rows: Rows, weights: np.ndarray) -> Iterator[tuple[np.ndarray, np.n
 
 def _medians(ordered: np.ndarray, running: np.ndarray) -> np.ndarray:
     """Midway between the two values, where the weight splits exactly in half."""
-    total, lines = running[:, -1:], np.arange(len(ordered))
+    total = running[:, -1:]
+    lines = np.arange(len(ordered))
     low, high = (np.argmax(running > total * (0.5 + margin), axis=1) for margin in (-_TIE, _TIE))
     return np.asarray((ordered[lines, low].astype(np.float64) + ordered[lines, high]) / 2)
 

@@ -8,9 +8,9 @@ import numpy as np
 from daskseed.kernels import walks
 from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.rows import Rows, for_kernel
-from daskseed.local.chosen import Chosen
+from daskseed.local.chosen_rows import ChosenRows
 from daskseed.local.threads import nearest_in_threads
-from daskseed.summaries.table import Table
+from daskseed.summaries.table import RowTable
 
 # Chains run in batches. The centres from before a batch are searched by the fast kernel, on all
 # cores; only those from within it are measured one pair at a time.
@@ -21,22 +21,24 @@ _BATCH = 20
 class Proposals:
     """The proposals of some consecutive chains."""
 
-    table: Table  # its costs are those at the first centre
+    table: RowTable  # its costs are those at the first centre
     slots: np.ndarray  # chains × m
     odds: np.ndarray  # w/q for each slot, up to a constant
 
 
 def run_chains(
-    chosen: Chosen, proposals: Proposals, random: Randomness, draw_exactly: Callable[[int], None], remember: bool
+    chosen: ChosenRows, proposals: Proposals, random: Randomness, draw_exactly: Callable[[int], None], remember: bool
 ) -> None:
     """Add one centre for each chain.
 
     With `remember`, a row that is proposed again is measured only against the centres added since.
     A chain that finds only rows at distance 0 is replaced by ``draw_exactly(1)``.
     """
-    table, (chains, m) = proposals.table, proposals.slots.shape
+    table = proposals.table
+    (chains, m) = proposals.slots.shape
     points = chosen.space.embed(table.rows)
-    costs, seen = table.costs.copy(), np.ones(len(table), np.int64)
+    costs = table.costs.copy()
+    seen = np.ones(len(table), np.int64)
     done = 0
     while done < chains:
         slots = proposals.slots[done : done + _BATCH]
@@ -45,7 +47,8 @@ def run_chains(
             _catch_up(chosen, points, slots, costs, seen)
         else:
             records = np.arange(slots.size).reshape(slots.shape)
-            costs, seen = _measure(chosen, points, slots.ravel(), table.costs), np.zeros(slots.size, np.int64)
+            costs = _measure(chosen, points, slots.ravel(), table.costs)
+            seen = np.zeros(slots.size, np.int64)
         uniforms = random.uniforms(slots.size, start=chosen.count * m).reshape(slots.shape)
         ends = walks.run_chains(
             for_kernel(points), slots, records, costs, seen, chosen.count, proposals.odds, uniforms, chosen.norm
@@ -57,23 +60,26 @@ def run_chains(
             done += 1
 
 
-def _measure(chosen: Chosen, points: Rows, slots: np.ndarray, first_costs: np.ndarray) -> np.ndarray:
+def _measure(chosen: ChosenRows, points: Rows, slots: np.ndarray, first_costs: np.ndarray) -> np.ndarray:
     if chosen.count == 1:
         return np.asarray(first_costs[slots])
     return nearest_in_threads(points, chosen.points, chosen.norm, slots).costs
 
 
-def _catch_up(chosen: Chosen, points: Rows, slots: np.ndarray, costs: np.ndarray, seen: np.ndarray) -> None:
+def _catch_up(chosen: ChosenRows, points: Rows, slots: np.ndarray, costs: np.ndarray, seen: np.ndarray) -> None:
     """Measure the slots against the centres that they have not seen, in groups that lag alike."""
     if chosen.count == 1:
         return
     slots = np.sort(slots, axis=None)
     slots = slots[(np.diff(slots, prepend=-1) > 0) & (seen[slots] < chosen.count)]
-    lag, floor = chosen.count - seen[slots], 0
+    # Each group spans a factor of four in the centres missed, so no row is measured against many that it has seen.
+    lag = chosen.count - seen[slots]
+    floor = 0
     while floor < chosen.count:
         ceiling = max(4 * floor, chosen.count // 4, 8 * _BATCH)
         group = slots[(lag > floor) & (lag <= ceiling)]
         if len(group):
             found = nearest_in_threads(points, chosen.points[seen[group].min() :], chosen.norm, group)
-            costs[group], seen[group] = np.minimum(costs[group], found.costs), chosen.count
+            costs[group] = np.minimum(costs[group], found.costs)
+            seen[group] = chosen.count
         floor = ceiling

@@ -1,66 +1,47 @@
 """Centres over a weighted sample, and the moves that improve them."""
 
 import copy
-from dataclasses import dataclass
 
 import numpy as np
 
 from daskseed.kernels import walks
-from daskseed.kernels.centers import Centers, Nearest, costs_to
-from daskseed.kernels.keyed import Randomness, fingerprints
-from daskseed.kernels.metrics import Space
+from daskseed.kernels.centers import Centers, costs_to
+from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.norms import SQUARES
-from daskseed.kernels.rows import Rows, as_dense
 from daskseed.local.centers import cluster_centers
-from daskseed.local.threads import nearest_in_threads, search_work
+from daskseed.local.threads import search_work
+from daskseed.local.weighted_sample import WeightedSample
 
+# Greedy k-means++ takes the best of this many candidates for each centre, and up to `_MOST_PICKS` centres at once.
 _TRIALS = 8
-_OVERSHOOT = 0.9  # below 1, a step still lowers the cost
 _MOST_PICKS = 32
-_MOST_JUDGES = 16_384
 _MOST_CANDIDATE_VALUES = 2**22
-# In the units of `search_work`: the bookkeeping of a step, for each point; and sorting a value.
-_STEP_WORK, _SORT_WORK = 1500, 3000
+# What a candidate would save is estimated on this many points, which are drawn by their cost.
+_LEAST_TEST_POINTS = 2048
+_TEST_POINTS_PER_CENTER = 8
+_MOST_TEST_POINTS = 16_384
+# A split puts the new centre this share of the way from the old one to one of its points.
+_SPLIT_OFFSET = 0.1
+# Over-relaxation: a centre goes this share of its move beyond the mean. Below 1, a step still lowers the cost.
+_OVERSHOOT = 0.9
 
-
-@dataclass(eq=False)
-class Points:
-    """Distinct points of positive weight, and a count of the work done on them."""
-
-    points: Rows
-    weights: np.ndarray
-    space: Space
-    work: float = 0.0
-
-    @staticmethod
-    def merged(points: Rows, weights: np.ndarray, space: Space) -> "Points":
-        """Equal points become one, in an order that neither the rows' order nor their units change."""
-        usable = np.flatnonzero(weights > 0)
-        digests, positions = fingerprints(points)
-        _, firsts, groups = np.unique(digests[usable], return_index=True, return_inverse=True)
-        order = np.argsort(positions[usable[firsts]], kind="stable")
-        return Points(points[usable[firsts[order]]], np.bincount(groups, weights[usable])[order], space)
-
-    def __len__(self) -> int:
-        return len(self.weights)
-
-    def dense(self, picks: np.ndarray) -> np.ndarray:
-        return as_dense(self.points[picks])
-
-    def search(self, centers: np.ndarray, picks: np.ndarray | None = None) -> Nearest:
-        self.work += search_work(self.points, len(self if picks is None else picks), len(centers))
-        return nearest_in_threads(self.points, centers, self.space.norm, picks)
+# Work in the units of `search_work`.
+_GREEDY_WORK = 4  # times that of a search of the same size
+_STEP_WORK = 1500  # the bookkeeping of a step, for each point
+_MEAN_WORK = 32  # for each value
+_SORT_WORK = 3000  # for each value, for a median
 
 
 class Clustering:
     """Centres, and each point's nearest one. After a change, only what it can affect is searched again."""
 
-    def __init__(self, sample: Points, centers: np.ndarray) -> None:
-        self.sample, self.centers = sample, centers.copy()
+    def __init__(self, sample: WeightedSample, centers: np.ndarray) -> None:
+        self.sample = sample
+        self.centers = centers.copy()
         self.labels, self.costs, _ = sample.search(centers)
-        self._targets = centers.copy()  # the middle of each cluster
-        self._headings = np.zeros_like(centers)  # each centre's last move
-        self._changed = np.ones(len(centers), bool)  # the clusters whose target is out of date
+        self._means = centers.copy()  # of each cluster; or its median, for a metric that takes those
+        self._mean_is_stale = np.ones(len(centers), bool)
+        self._last_moves = np.zeros_like(centers)
 
     def __len__(self) -> int:
         return len(self.centers)
@@ -73,50 +54,59 @@ class Clustering:
         return copy.deepcopy(self, {id(self.sample): self.sample})
 
     def add_greedily(self, most: int, random: Randomness) -> None:
-        """Add a batch of points by greedy k-means++. A sample of the cost judges the candidates."""
-        sample, masses = self.sample, self.costs * self.sample.weights
+        """Add a batch of points by greedy k-means++ (Arthur and Vassilvitskii 2007, section 6)."""
+        sample = self.sample
         room = max(_MOST_CANDIDATE_VALUES // self.centers.shape[1], len(self) + most) // _TRIALS
-        candidates = _TRIALS * max(1, min(most, _MOST_PICKS, len(self) // 2, room))
-        draws = random.child(len(self)).choice(masses, candidates + min(2048 + 8 * len(self), _MOST_JUDGES))
-        judges, votes = np.unique(draws, return_counts=True)
-        points = sample.dense(draws[:candidates])
-        table = np.ascontiguousarray(Centers(points, sample.space.norm).all_costs(sample.points, judges))
-        sample.work += 4 * search_work(sample.points, len(judges), candidates)
-        picks = walks.pick_greedily(table, self.costs[judges], votes / self.costs[judges], _TRIALS)
-        self._add(points[picks] if len(picks) else points[:1])
+        n_candidates = _TRIALS * max(1, min(most, _MOST_PICKS, len(self) // 2, room))
+        n_tests = min(_LEAST_TEST_POINTS + _TEST_POINTS_PER_CENTER * len(self), _MOST_TEST_POINTS)
+        draws = random.child(len(self)).choice(self.costs * sample.weights, n_candidates + n_tests)
+        candidates = sample.dense(draws[:n_candidates])
+        test_points, times_drawn = np.unique(draws, return_counts=True)
+        table = np.ascontiguousarray(Centers(candidates, sample.space.norm).all_costs(sample.points, test_points))
+        sample.count_work(_GREEDY_WORK * search_work(sample.points, len(test_points), n_candidates))
+        # A point was drawn in proportion to weight × cost, so dividing by its cost leaves its weight.
+        test_costs = self.costs[test_points]
+        picks = walks.pick_greedily(table, test_costs, times_drawn / test_costs, _TRIALS)
+        self._add(candidates[picks] if len(picks) else candidates[:1])
 
     def split(self, count: int, random: Randomness) -> None:
         """Add a centre inside each of the costliest clusters, a little way towards one of its costly points."""
-        masses = self.costs * self.sample.weights
-        shares = np.bincount(self.labels, masses, len(self))
-        clusters = np.argsort(-shares * (0.5 + random.child("clusters").uniforms(len(self))), kind="stable")[:count]
-        clusters = clusters[shares[clusters] > 0]
-        order = np.argsort(self.labels, kind="stable")
-        targets = np.cumsum(shares)[clusters] - shares[clusters] * random.uniforms(len(clusters))
-        toward = self.sample.dense(
-            order[np.minimum(np.searchsorted(np.cumsum(masses[order]), targets), len(order) - 1)]
-        )
-        self._add(self._placed(self.centers[clusters] + 0.1 * (toward - self.centers[clusters]), toward))
+        weighted_costs = self.costs * self.sample.weights
+        cluster_costs = np.bincount(self.labels, weighted_costs, len(self))
+        # A random factor between ½ and 1½ lets one swap try other clusters than the last.
+        jittered = cluster_costs * (0.5 + random.child("clusters").uniforms(len(self)))
+        clusters = np.argsort(-jittered, kind="stable")[:count]
+        clusters = clusters[cluster_costs[clusters] > 0]
+        # Draw a point of each by its cost: a place within the cluster's stretch of the running total.
+        by_cluster = np.argsort(self.labels, kind="stable")
+        places = np.cumsum(cluster_costs)[clusters] - cluster_costs[clusters] * random.uniforms(len(clusters))
+        drawn = np.minimum(np.searchsorted(np.cumsum(weighted_costs[by_cluster]), places), len(by_cluster) - 1)
+        toward = self.sample.dense(by_cluster[drawn])
+        old = self.centers[clusters]
+        self._add(self._projected(old + _SPLIT_OFFSET * (toward - old), otherwise=toward))
 
     def drop(self, count: int) -> None:
         """Remove the centres whose points lose least by going to their next nearest."""
-        goal, losses = len(self) - count, np.zeros(len(self))
-        suspects = np.ones(len(self), bool)
+        goal = len(self) - count
+        losses = np.zeros(len(self))
+        to_measure = np.ones(len(self), bool)
         while len(self) > goal:
-            # Removals only raise the other losses, so only the lowest need measuring again.
-            picks = np.flatnonzero(suspects[self.labels])
+            picks = np.flatnonzero(to_measure[self.labels])
             found = self.sample.search(self.centers, picks)
             extra = self.sample.weights[picks] * (found.second_costs - found.costs)
-            losses[suspects] = np.bincount(self.labels[picks], extra, len(self))[suspects]
+            losses[to_measure] = np.bincount(self.labels[picks], extra, len(self))[to_measure]
             cheapest = np.argsort(losses, kind="stable")[: len(self) - goal]
-            kept = self._without_neighbours(cheapest[suspects[cheapest]])
+            kept = self._without_neighbours(cheapest[to_measure[cheapest]])
             self._keep(kept)
-            losses, suspects = losses[kept], np.zeros(len(self), bool)
-            suspects[np.argsort(losses, kind="stable")[: 2 * (len(self) - goal)]] = True
+            losses = losses[kept]
+            # Removals only raise the other losses, so only the lowest need measuring again.
+            to_measure = np.zeros(len(self), bool)
+            to_measure[np.argsort(losses, kind="stable")[: 2 * (len(self) - goal)]] = True
 
     def _without_neighbours(self, cheapest: np.ndarray) -> np.ndarray:
-        """The centres that stay. Of two neighbours one does, since each is cheap only with the other there."""
-        kept, spared = np.ones(len(self), bool), np.zeros(len(self), bool)
+        """Which centres stay. A dropped centre's nearest one does, since each is cheap only with the other there."""
+        kept = np.ones(len(self), bool)
+        spared = np.zeros(len(self), bool)
         for center in cheapest:
             if not spared[center]:
                 kept[center] = False
@@ -126,68 +116,91 @@ class Clustering:
 
     def _keep(self, kept: np.ndarray) -> None:
         orphans = np.flatnonzero(~kept[self.labels])
-        self.centers, self._targets, self._changed = self.centers[kept], self._targets[kept], self._changed[kept]
-        self._headings = self._headings[kept]
-        self.labels = (np.cumsum(kept, dtype=np.int32) - 1)[self.labels]
+        self.centers = self.centers[kept]
+        self._means = self._means[kept]
+        self._mean_is_stale = self._mean_is_stale[kept]
+        self._last_moves = self._last_moves[kept]
+        self.labels = _renumbered(self.labels, kept)
         self.labels[orphans], self.costs[orphans], _ = self.sample.search(self.centers, orphans)
-        self._changed[self.labels[orphans]] = True
+        self._mean_is_stale[self.labels[orphans]] = True
 
     def step(self, tolerance: float) -> bool:
-        """One Lloyd step, for the centres that would save more than `tolerance` of an average cluster's cost."""
-        sample, space, k = self.sample, self.sample.space, len(self)
-        picks = np.flatnonzero(self._changed[self.labels])
-        changed = np.flatnonzero(self._changed)
-        local = (np.cumsum(self._changed, dtype=np.int32) - 1)[self.labels[picks]]
-        middles = cluster_centers(space.center, sample.points, sample.weights, picks, local, len(changed))
-        self._targets[changed], self._changed[:] = self._placed(middles, self.centers[changed]), False
-        values = len(picks) * sample.points.size / len(sample)
-        sample.work += _STEP_WORK * len(sample) + values * (32 if space.center == "mean" else _SORT_WORK)
+        """One Lloyd step, for the centres that would save more than `tolerance` of an average cluster's cost.
 
-        weights, shares = (
-            np.bincount(self.labels, sample.weights, k),
-            np.bincount(self.labels, sample.weights * self.costs, k),
-        )
+        Returns whether any centre moved.
+        """
+        sample = self.sample
+        self._update_means()
+        weights = np.bincount(self.labels, sample.weights, len(self))
+        cluster_costs = np.bincount(self.labels, sample.weights * self.costs, len(self))
         empty = np.flatnonzero(weights == 0)
         if len(empty):
-            self._targets[empty] = sample.dense(np.argsort(-self.costs * sample.weights, kind="stable")[: len(empty)])
-        shifts = self._targets - self.centers.astype(np.float64)
-        if space.norm == SQUARES:
+            costliest = np.argsort(-self.costs * sample.weights, kind="stable")[: len(empty)]
+            self._means[empty] = sample.dense(costliest)
+        shifts = self._means - self.centers.astype(np.float64)
+        if sample.space.norm == SQUARES:
             savings = weights * (shifts**2).sum(axis=1)
         else:  # near its least, any cost is quadratic in the shift
-            savings = (weights * np.abs(shifts).sum(axis=1)) ** 2 / np.where(shares > 0, shares, np.inf)
+            savings = (weights * np.abs(shifts).sum(axis=1)) ** 2 / np.where(cluster_costs > 0, cluster_costs, np.inf)
         # A centre that costs nothing stays: the mean of its one point could round away from it.
-        moved = np.flatnonzero(((savings > tolerance * shares.mean()) & (shares > 0)) | (weights == 0))
-        if len(moved):
-            # Where clusters overlap, a centre creeps one way for many steps; so it goes further while it does.
-            onward = moved[((shifts[moved] * self._headings[moved]).sum(axis=1) > 0) & (weights[moved] > 0)]
-            self.centers[moved], self._headings[moved] = self._targets[moved], shifts[moved]
-            if tolerance and space.norm == SQUARES:
-                self.centers[onward] = self._placed(
-                    self._targets[onward] + _OVERSHOOT * shifts[onward], self._targets[onward]
-                )
-            self._reassign(moved)
-        return len(moved) > 0
+        is_worth_moving = (savings > tolerance * cluster_costs.mean()) & (cluster_costs > 0)
+        moved = np.flatnonzero(is_worth_moving | (weights == 0))
+        if not len(moved):
+            return False
+        # Where clusters overlap, a centre creeps one way for many steps; so it overshoots while it does.
+        is_creeping = ((shifts[moved] * self._last_moves[moved]).sum(axis=1) > 0) & (weights[moved] > 0)
+        self.centers[moved] = self._means[moved]
+        self._last_moves[moved] = shifts[moved]
+        if tolerance and sample.space.norm == SQUARES:
+            creeping = moved[is_creeping]
+            beyond = self._means[creeping] + _OVERSHOOT * shifts[creeping]
+            self.centers[creeping] = self._projected(beyond, otherwise=self._means[creeping])
+        self._reassign(moved)
+        return True
 
-    def _placed(self, points: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    def _update_means(self) -> None:
+        """Work out the means of the clusters whose points have changed."""
+        sample = self.sample
+        kind = sample.space.center
+        stale = np.flatnonzero(self._mean_is_stale)
+        picks = np.flatnonzero(self._mean_is_stale[self.labels])
+        labels = _renumbered(self.labels[picks], self._mean_is_stale)
+        means = cluster_centers(kind, sample.points, sample.weights, picks, labels, len(stale))
+        self._means[stale] = self._projected(means, otherwise=self.centers[stale])
+        self._mean_is_stale[:] = False
+        n_values = len(picks) * sample.points.size / len(sample)
+        sample.count_work(_STEP_WORK * len(sample) + n_values * (_MEAN_WORK if kind == "mean" else _SORT_WORK))
+
+    def _projected(self, points: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+        """The points as centres of the space. One that is NaN, or has no direction, gives way to `otherwise`."""
         points = self.sample.space.project(points)
         return np.where(np.isnan(points[:, :1]), otherwise, points).astype(self.centers.dtype)
 
     def _add(self, points: np.ndarray) -> None:
         new = np.arange(len(self), len(self) + len(points))
-        self.centers, self._targets = np.concatenate([self.centers, points]), np.concatenate([self._targets, points])
-        self._headings = np.concatenate([self._headings, np.zeros_like(points)])
-        self._changed = np.append(self._changed, np.ones(len(points), bool))
+        self.centers = np.concatenate([self.centers, points])
+        self._means = np.concatenate([self._means, points])
+        self._mean_is_stale = np.append(self._mean_is_stale, np.ones(len(points), bool))
+        self._last_moves = np.concatenate([self._last_moves, np.zeros_like(points)])
         self._reassign(new)
 
     def _reassign(self, moved: np.ndarray) -> None:
-        """A point whose own centre stayed can only be won by one that moved."""
-        is_moved = np.zeros(len(self), bool)
-        is_moved[moved] = True
-        before, left = self.labels.copy(), is_moved[self.labels]
-        uprooted, settled = np.flatnonzero(left), np.flatnonzero(~left)
-        self.labels[uprooted], self.costs[uprooted], _ = self.sample.search(self.centers, uprooted)
-        rivals = self.sample.search(self.centers[moved], settled)
-        won = np.flatnonzero(rivals.costs < self.costs[settled])
-        self.labels[settled[won]], self.costs[settled[won]] = moved[rivals.labels[won]], rivals.costs[won]
+        """Find each point's nearest centre again. One whose own centre stayed can only be won by one that moved."""
+        before = self.labels.copy()
+        has_moved = np.zeros(len(self), bool)
+        has_moved[moved] = True
+        of_moved = np.flatnonzero(has_moved[before])
+        of_unmoved = np.flatnonzero(~has_moved[before])
+        self.labels[of_moved], self.costs[of_moved], _ = self.sample.search(self.centers, of_moved)
+        rivals = self.sample.search(self.centers[moved], of_unmoved)
+        won = np.flatnonzero(rivals.costs < self.costs[of_unmoved])
+        self.labels[of_unmoved[won]] = moved[rivals.labels[won]]
+        self.costs[of_unmoved[won]] = rivals.costs[won]
         switched = np.flatnonzero(self.labels != before)
-        self._changed[before[switched]] = self._changed[self.labels[switched]] = True
+        self._mean_is_stale[before[switched]] = True
+        self._mean_is_stale[self.labels[switched]] = True
+
+
+def _renumbered(labels: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Labels as places among the chosen clusters alone."""
+    return np.asarray((np.cumsum(chosen, dtype=np.int32) - 1)[labels])

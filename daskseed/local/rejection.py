@@ -9,9 +9,9 @@ import numpy as np
 from daskseed.kernels import walks
 from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.rows import Rows, for_kernel
-from daskseed.local.chosen import Chosen
+from daskseed.local.chosen_rows import ChosenRows
 from daskseed.local.threads import nearest_in_threads
-from daskseed.summaries.table import Table
+from daskseed.summaries.table import RowTable
 
 _BATCH = 1024
 
@@ -19,10 +19,16 @@ _BATCH = 1024
 class Pool:
     """Draws in order, from a table whose costs are those at the centres in `chosen` now."""
 
-    def __init__(self, chosen: Chosen, table: Table, points: Rows, slots: np.ndarray, random: Randomness) -> None:
-        self._chosen, self._table, self._points, self._slots = chosen, table, points, slots
+    def __init__(
+        self, chosen: ChosenRows, table: RowTable, points: Rows, slots: np.ndarray, random: Randomness
+    ) -> None:
+        self._chosen = chosen
+        self._table = table
+        self._points = points
+        self._slots = slots
         self._thresholds = random.uniforms(len(slots)) * table.costs[slots]
-        self._seen, self._walked = chosen.count, 0
+        self._seen = chosen.count
+        self._walked = 0
 
     def accept(self, goal: int) -> None:
         """Add centres until there are `goal` of them, or the pool runs out."""

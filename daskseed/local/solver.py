@@ -2,7 +2,10 @@
 
 Lloyd's algorithm cannot carry a centre from where it is little use to where it is needed. A swap
 can: it adds centres where the cost is high, drops the least useful ones, and is kept if it helps.
-The effort is limited by counting work, never by the clock, so that results repeat.
+That is the breathing k-means of Fritzke (2020), with every other swap adding by k-means++ instead,
+as in the local search of Lattanzi and Sohler (2019).
+
+Work is counted in multiply-adds, never by the clock, so that results repeat.
 """
 
 from collections.abc import Callable
@@ -10,20 +13,73 @@ from collections.abc import Callable
 import numpy as np
 
 from daskseed.kernels.keyed import Randomness
-from daskseed.local.clustering import Clustering, Points
+from daskseed.local.clustering import Clustering
 from daskseed.local.threads import search_work
+from daskseed.local.weighted_sample import WeightedSample
 
 PROGRESS_STEPS = 100
 
-# The allowance, in the units of `search_work`: about a quarter of a second, plus this many full Lloyd steps.
-_BASE_WORK, _STEPS = 2e10, 17
-_ROUGH, _FINE = 2e-3, 1e-4
+# The solver may do a fixed amount of work, about a quarter of a second's, plus that of some full Lloyd steps.
+_BASE_WORK = 2e10
+_FULL_STEPS = 17
+# In few dimensions Lloyd's algorithm goes on gaining for longer: at about this width it gets twice the steps.
+_LOW_WIDTH = 16
+
+# A centre moves only if that saves more than this share of an average cluster's cost.
+_ROUGH_TOLERANCE = 2e-3
+_FINE_TOLERANCE = 1e-4
+
+# Each phase has at most so many steps, and ends when this share of the allowed work is spent.
+_FIRST_STEPS = 10
+_FIRST_STEPS_UNTIL = 0.3
+_FIRST_STEPS_LEAST = 0.1  # they get this share even if k-means++ has taken more than the share above
+_SWAPS_UNTIL = 0.75
+_STEPS_AFTER_ADDING = 4
+_AFTER_ADDING_UNTIL = 0.85
+_STEPS_AFTER_DROPPING = 8
+_AFTER_DROPPING_UNTIL = 0.9
+_LAST_STEPS = 100
+
+# The first swap moves one centre in this many. A swap that gains less than `_LEAST_GAIN` of the cost
+# halves the next, and swapping ends after `_PATIENCE` such swaps of a single centre.
+_CENTERS_PER_SWAPPED = 8
 _LEAST_GAIN = 2e-4
 _PATIENCE = 3
 
 
+class _Allowance:
+    """The work that the solver may do, and a progress bar that follows it."""
+
+    def __init__(self, sample: WeightedSample, k: int, effort: float, advance: Callable[[int], object]) -> None:
+        steps = _FULL_STEPS * (1 + _LOW_WIDTH / (sample.points.shape[1] + 2))
+        self._total = effort * (_BASE_WORK + steps * search_work(sample.points, len(sample), k))
+        self._sample = sample
+        self._began = sample.work
+        self._advance = advance
+        self._shown = 0
+
+    def spent(self) -> float:
+        """The share that has been used."""
+        share = (self._sample.work - self._began) / self._total
+        due = min(int(share * PROGRESS_STEPS), PROGRESS_STEPS)
+        self._advance(due - self._shown)
+        self._shown = due
+        return share
+
+    def run_lloyd(self, clustering: Clustering, tolerance: float, steps: int, until: float) -> None:
+        for _ in range(steps):
+            if not clustering.step(tolerance) or self.spent() > until:
+                return
+
+    def grow(self, clustering: Clustering, count: int, random: Randomness) -> None:
+        """Add centres by greedy k-means++ until there are `count`."""
+        while len(clustering) < count and clustering.cost > 0:
+            clustering.add_greedily(count - len(clustering), random)
+            self.spent()
+
+
 def solve(
-    sample: Points,
+    sample: WeightedSample,
     k: int,
     random: Randomness,
     advance: Callable[[int], object],
@@ -31,57 +87,43 @@ def solve(
     effort: float = 1.0,
 ) -> Clustering:
     """Cluster a sample of at least k points. `start` may hold fewer centres to build on."""
-    # In few dimensions, Lloyd's algorithm goes on gaining for longer.
-    steps = _STEPS * (1 + 16 / (sample.points.shape[1] + 2))
-    allowance = effort * (_BASE_WORK + steps * search_work(sample.points, len(sample), k))
-    began, shown = sample.work, 0
+    allowance = _Allowance(sample, k, effort, advance)
+    if start is None:
+        best = Clustering(sample, sample.dense(random.child("first").choice(sample.weights, 1)))
+    else:
+        best = start.copy()
+    allowance.grow(best, k, random.child("start"))
+    until = max(_FIRST_STEPS_UNTIL, allowance.spent() + _FIRST_STEPS_LEAST)
+    allowance.run_lloyd(best, _ROUGH_TOLERANCE, _FIRST_STEPS, until)
+    best = _swap(best, k, random, allowance)
+    allowance.run_lloyd(best, _FINE_TOLERANCE, _LAST_STEPS, 1.0)
+    # The last step moves every centre, however little it saves.
+    best.step(0.0)
+    # An infinite tolerance moves only the centres of empty clusters.
+    while len(best) == k and best.cost > 0 and not np.bincount(best.labels, minlength=k).all():
+        best.step(np.inf)
+    return best
 
-    def spent() -> float:
-        nonlocal shown
-        share = (sample.work - began) / allowance
-        due = min(int(share * PROGRESS_STEPS), PROGRESS_STEPS)
-        advance(due - shown)
-        shown = due
-        return share
 
-    def settle(clustering: Clustering, tolerance: float, steps: int, until: float) -> None:
-        for _ in range(steps):
-            if not clustering.step(tolerance) or spent() > until:
-                return
-
-    def grow(clustering: Clustering, count: int, random: Randomness) -> None:
-        while len(clustering) < count and clustering.cost > 0:
-            clustering.add_greedily(count - len(clustering), random)
-            spent()
-
-    best = (
-        Clustering(sample, sample.dense(random.child("first").choice(sample.weights, 1)))
-        if start is None
-        else start.copy()
-    )
-    grow(best, k, random.child("start"))
-    settle(best, _ROUGH, 10, max(0.3, spent() + 0.1))
-
-    size, failures, turn = -(-k // 8), 0, 0
-    while 1 < k < len(sample) and best.cost > 0 and failures < _PATIENCE and spent() < 0.75:
-        trial, turn = best.copy(), turn + 1
+def _swap(best: Clustering, k: int, random: Randomness, allowance: _Allowance) -> Clustering:
+    size = -(-k // _CENTERS_PER_SWAPPED)
+    failures = 0
+    turn = 0
+    while 1 < k < len(best.sample) and best.cost > 0 and failures < _PATIENCE and allowance.spent() < _SWAPS_UNTIL:
+        turn += 1
+        trial = best.copy()
         # Splitting suits many dimensions, where no single point is near the middle of its group.
         if turn % 2:
             trial.split(size, random.child("split", turn))
         else:
-            grow(trial, k + size, random.child("grow", turn))
-        settle(trial, _ROUGH, 4, 0.85)
+            allowance.grow(trial, k + size, random.child("grow", turn))
+        allowance.run_lloyd(trial, _ROUGH_TOLERANCE, _STEPS_AFTER_ADDING, _AFTER_ADDING_UNTIL)
         trial.drop(len(trial) - k)
-        settle(trial, _ROUGH, 8, 0.9)
+        allowance.run_lloyd(trial, _ROUGH_TOLERANCE, _STEPS_AFTER_DROPPING, _AFTER_DROPPING_UNTIL)
         if trial.cost > best.cost * (1 - _LEAST_GAIN):
-            size, failures = -(-size // 2), failures + (size == 1)
+            failures += size == 1
+            size = -(-size // 2)
         else:
             failures = 0
         best = min(best, trial, key=lambda clustering: clustering.cost)
-
-    settle(best, _FINE, 100, 1.0)
-    # The last step moves every centre, however little it saves; and no cluster may be left empty.
-    best.step(0.0)
-    while len(best) == k and best.cost > 0 and not np.bincount(best.labels, minlength=k).all():
-        best.step(np.inf)
     return best

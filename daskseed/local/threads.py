@@ -9,19 +9,30 @@ import numpy as np
 from daskseed.kernels.centers import Centers, Nearest
 from daskseed.kernels.rows import Rows, is_sparse
 
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 # A thread must have about 0.2 ms of work to be worth waking.
 _LEAST_WORK = 1e7
 
 
 @cache
+def cores() -> int:
+    """The cores that this process may use, within its affinity and its container's limit."""
+    import joblib
+
+    return int(joblib.cpu_count())
+
+
+@cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """A pool for each process: a forked child has none of its parent's threads."""
-    return ThreadPoolExecutor(_CORES, thread_name_prefix="daskseed")
+    return ThreadPoolExecutor(cores(), thread_name_prefix="daskseed")
 
 
 def search_work(points: Rows, count: int, k: int) -> float:
-    """Roughly the time to search k centres for `count` of the points, in multiply-adds of the dense kernel."""
+    """Roughly the time to search k centres for `count` of the points, in multiply-adds of the dense kernel.
+
+    The constants were fitted to timings. Beyond the products, they stand for laying out the centres, transposing
+    the rows, and taking each row's exact cost.
+    """
     if is_sparse(points):
         return float((count * (8 * points.nnz / points.shape[0] + 16) + 64 * points.shape[1]) * k)
     return float(count * (points.shape[1] + 4) * (k + 24) + 256 * count)
@@ -30,11 +41,11 @@ def search_work(points: Rows, count: int, k: int) -> float:
 def nearest_in_threads(points: Rows, centers: np.ndarray, norm: int, picks: np.ndarray | None = None) -> Nearest:
     """Like `nearest`. Each row's result is exact, so the number of threads does not show in it."""
     picks = np.arange(points.shape[0]) if picks is None else picks
-    shares = min(_CORES, int(search_work(points, len(picks), len(centers)) / _LEAST_WORK))
+    shares = int(search_work(points, len(picks), len(centers)) / _LEAST_WORK)
     search = Centers(centers, norm)
-    if shares < 2:
+    if shares < 2 or cores() < 2:
         return search.nearest(points, picks)
-    own, *others = np.array_split(picks, shares)
+    own, *others = np.array_split(picks, min(shares, cores()))
     futures = [_pool(os.getpid()).submit(search.nearest, points, share) for share in others]
     parts = [search.nearest(points, own), *(future.result() for future in futures)]
     return Nearest(*map(np.concatenate, zip(*parts, strict=True)))

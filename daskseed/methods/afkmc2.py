@@ -13,14 +13,14 @@ import numpy as np
 from daskseed.engine.job import Job
 from daskseed.kernels.centers import Centers
 from daskseed.local.chains import Proposals, run_chains
-from daskseed.local.chosen import Chosen
+from daskseed.local.chosen_rows import ChosenRows
 from daskseed.methods.by_weight import choose_first
 from daskseed.methods.candidates import chains_at_once, gathered, rows_fit
 from daskseed.methods.choosing import choosing, too_few_rows
 from daskseed.methods.kmpp import ExactDraws
 from daskseed.methods.table import CHAIN_LENGTH, Seeds
 from daskseed.summaries.draws import Clocks, Draws, draws_bytes, in_tick_order
-from daskseed.summaries.sampling import Sample
+from daskseed.summaries.sampling import SampledRows
 
 
 class Distances(Protocol):
@@ -29,9 +29,9 @@ class Distances(Protocol):
     stale: str
     """What to say if a gathered row is not at its distance."""
 
-    def choose_first(self, chosen: Chosen) -> None: ...
+    def choose_first(self, chosen: ChosenRows) -> None: ...
 
-    def draw(self, draws: Draws) -> Sample: ...
+    def draw(self, draws: Draws) -> SampledRows: ...
 
 
 class FreshDistances:
@@ -42,10 +42,10 @@ class FreshDistances:
     def __init__(self, job: Job) -> None:
         self._job = job
 
-    def choose_first(self, chosen: Chosen) -> None:
+    def choose_first(self, chosen: ChosenRows) -> None:
         choose_first(self._job, chosen)
 
-    def draw(self, draws: Draws) -> Sample:
+    def draw(self, draws: Draws) -> SampledRows:
         return self._job.read(draws)
 
 

@@ -4,24 +4,27 @@ import numpy as np
 
 from daskseed.engine.job import Job
 from daskseed.kernels.centers import Centers
-from daskseed.local.chosen import Chosen
+from daskseed.local.chosen_rows import ChosenRows
 from daskseed.summaries.draws import Clocks, Draws, draws_bytes, in_tick_order
-from daskseed.summaries.table import Table
+from daskseed.summaries.table import RowTable
 
+# Rows that turn out to be skipped are drawn again, in up to this many gathers.
 _GATHERS = 3
 
 
-def draw_by_weight(job: Job, count: int, start: int = 0) -> tuple[Table, np.ndarray]:
+def draw_by_weight(job: Job, count: int, start: int = 0) -> tuple[RowTable, np.ndarray]:
     """Draws `start` onward of an endless sequence: the rows, and each draw's slot among them.
 
     The weights alone say which rows to gather. A draw that meets a skipped row is made again, and
     data that is nearly all skipped costs a full read.
     """
     random = job.random.child("by weight")
-    tables: list[Table] = []
-    drawn, tried = np.empty(0, np.int64), 0
+    tables: list[RowTable] = []
+    drawn = np.empty(0, np.int64)
+    tried = 0
     for attempt in range(_GATHERS):
         lacking = count - len(drawn)
+        # Draw a fifth more than the share of usable rows so far calls for, but no more than a few times `count`.
         batch = min(int(1.2 * lacking * (tried + 1) / (len(drawn) + 1)) + 2, 4 * count + 12) if attempt else count
         stream = random.child(start, attempt) if attempt else random
         row_indices = job.weights.draw(stream.uniforms(batch, start), job.n_rows)
@@ -31,9 +34,10 @@ def draw_by_weight(job: Job, count: int, start: int = 0) -> tuple[Table, np.ndar
             return table, slots
         usable = row_indices[np.isin(row_indices, table.row_indices)][:lacking]
         tables.append(table.take(np.flatnonzero(np.isin(table.row_indices, usable))))
-        drawn, tried = np.concatenate([drawn, usable]), tried + batch
+        drawn = np.concatenate([drawn, usable])
+        tried = tried + batch
         if len(drawn) == count:
-            table = Table.join(tables, [np.arange(len(table)) for table in tables])
+            table = RowTable.join(tables, [np.arange(len(table)) for table in tables])
             firsts = np.unique(table.row_indices, return_index=True)[1]
             table = table.take(firsts)
             return table, np.searchsorted(table.row_indices, drawn)
@@ -43,11 +47,11 @@ def draw_by_weight(job: Job, count: int, start: int = 0) -> tuple[Table, np.ndar
     return sample.table, in_tick_order(sample.selections[0])
 
 
-def add_rows(chosen: Chosen, table: Table, slots: np.ndarray) -> None:
+def add_rows(chosen: ChosenRows, table: RowTable, slots: np.ndarray) -> None:
     """Add a few of a table's rows as centres."""
     few = table.take(slots)
     chosen.add(few, chosen.space.embed(few.rows), np.arange(len(slots)))
 
 
-def choose_first(job: Job, chosen: Chosen) -> None:
+def choose_first(job: Job, chosen: ChosenRows) -> None:
     add_rows(chosen, *draw_by_weight(job, 1))

@@ -13,18 +13,18 @@ from daskseed.errors import MismatchError, OutputExistsError
 from daskseed.files.kinds import DISTANCES
 from daskseed.files.output import Output, clear_abandoned, real_path
 from daskseed.kernels.metrics import Space
-from daskseed.local.chosen import Chosen
+from daskseed.local.chosen_rows import ChosenRows
 from daskseed.methods.by_weight import choose_first
 from daskseed.methods.identity import first_difference, identity
-from daskseed.outputs.zarr_writing import ChunkWriter, Leftovers, create_array
+from daskseed.outputs.zarr_writing import ChunkWriter, PartialChunks, create_array
 from daskseed.sources.arrays.layout import value_layout
 from daskseed.sources.arrays.stored import stored_source
 from daskseed.sources.arrays.zarr_array import ZarrArray
 from daskseed.sources.location import Location
 from daskseed.summaries.block import Block, Reduction
 from daskseed.summaries.draws import Draws
-from daskseed.summaries.sampling import Sample
-from daskseed.summaries.table import Table
+from daskseed.summaries.sampling import SampledRows
+from daskseed.summaries.table import RowTable
 
 
 def read_record(path: str | os.PathLike[str]) -> dict[str, Any] | None:
@@ -42,18 +42,21 @@ def read_record(path: str | os.PathLike[str]) -> dict[str, Any] | None:
     return record
 
 
-class _DrawAndWrite(Reduction[tuple[Sample, Leftovers]]):
+class _DrawAndWrite(Reduction[tuple[SampledRows, PartialChunks]]):
     def __init__(self, draws: Draws, writer: ChunkWriter) -> None:
-        self.draws, self.writer = draws, writer
-        self.title, self.summary_bytes, self.max_fan_in = draws.title, draws.summary_bytes, draws.max_fan_in
+        self.draws = draws
+        self.writer = writer
+        self.title = draws.title
+        self.summary_bytes = draws.summary_bytes
+        self.max_fan_in = draws.max_fan_in
 
-    def summarize(self, block: Block) -> tuple[Sample, Leftovers]:
+    def summarize(self, block: Block) -> tuple[SampledRows, PartialChunks]:
         costs = self.draws.measure(block)
         return self.draws.draw(block, costs), self.writer.write(block.region, block.fill_out(costs, np.nan))
 
-    def merge(self, summaries: Sequence[tuple[Sample, Leftovers]]) -> tuple[Sample, Leftovers]:
-        samples, leftovers = zip(*summaries, strict=True)
-        return self.draws.merge(samples), self.writer.merge(leftovers)
+    def merge(self, summaries: Sequence[tuple[SampledRows, PartialChunks]]) -> tuple[SampledRows, PartialChunks]:
+        samples, partial_chunks = zip(*summaries, strict=True)
+        return self.draws.merge(samples), self.writer.merge(partial_chunks)
 
 
 @dataclass
@@ -66,7 +69,9 @@ class CachedDistances:
     """Writes the cache during the read, or draws from the one that is there."""
 
     def __init__(self, job: Job, path: str | os.PathLike[str]) -> None:
-        self._job, self._path, self.record = job, path, read_record(path)
+        self._job = job
+        self._path = path
+        self.record = read_record(path)
         self.stale = (
             f"the cache {path} is stale: the data has changed since it was written; delete it, or choose another path."
         )
@@ -79,19 +84,19 @@ class CachedDistances:
                 f"the cache {path} is stale: it was made with {difference}; delete it, or choose another path."
             )
 
-    def choose_first(self, chosen: Chosen) -> None:
+    def choose_first(self, chosen: ChosenRows) -> None:
         if self.record is None:
             choose_first(self._job, chosen)
             self._identity |= {"center_row": int(chosen.row_indices[0]), "center": chosen.rows[0].tolist()}
         else:
             rows = np.array([self.record["center"]], chosen.rows.dtype)
             chosen.add(
-                Table(np.array([self.record["center_row"]]), np.ones(1), np.zeros(1), rows),
+                RowTable(np.array([self.record["center_row"]]), np.ones(1), np.zeros(1), rows),
                 chosen.space.embed(rows),
                 np.arange(1),
             )
 
-    def draw(self, draws: Draws) -> Sample:
+    def draw(self, draws: Draws) -> SampledRows:
         if self.record is None:
             return self._write(draws)
         return self.reader().read(
@@ -109,8 +114,9 @@ class CachedDistances:
         )
         return replace(self._job, source=replace(source, missing="skip"), space=Space(), reads_the_data=False)
 
-    def _write(self, draws: Draws) -> Sample:
-        job, plan = self._job, self._job.source.plan
+    def _write(self, draws: Draws) -> SampledRows:
+        job = self._job
+        plan = self._job.source.plan
         with self._output.drafting() as draft:
             array = create_array(draft.path, plan.shape, plan.regular_chunks, np.float64)
             sample, _ = job.read(_DrawAndWrite(draws, ChunkWriter(array, draft)))

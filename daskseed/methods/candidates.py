@@ -9,7 +9,7 @@ from daskseed.engine.job import Job
 from daskseed.errors import MismatchError
 from daskseed.kernels.centers import costs_to
 from daskseed.local.chains import Proposals
-from daskseed.local.chosen import Chosen
+from daskseed.local.chosen_rows import ChosenRows
 from daskseed.summaries.draws import draws_bytes
 
 
@@ -28,7 +28,7 @@ def chains_at_once(job: Job, k: int, m: int) -> int:
     return k if rows_fit(job, k * m) else max(1, job.rows_in_budget // m)
 
 
-def gathered(job: Job, proposals: Proposals, step: int, chosen: Chosen, stale: str) -> Iterator[Proposals]:
+def gathered(job: Job, proposals: Proposals, step: int, chosen: ChosenRows, stale: str) -> Iterator[Proposals]:
     """The proposals with their rows, which are gathered `step` chains at a time if they are not here yet."""
     if proposals.table.rows is not None:
         yield proposals
@@ -37,12 +37,15 @@ def gathered(job: Job, proposals: Proposals, step: int, chosen: Chosen, stale: s
         yield _gather(job, proposals, proposals.slots[start : start + step], chosen, stale)
 
 
-def _gather(job: Job, proposals: Proposals, slots: np.ndarray, chosen: Chosen, stale: str) -> Proposals:
+def _gather(job: Job, proposals: Proposals, slots: np.ndarray, chosen: ChosenRows, stale: str) -> Proposals:
     """Each row, and the first centre's, must still be at its recorded cost; if not, the error says `stale`."""
-    known, flat = proposals.table, slots.ravel()
+    known = proposals.table
+    flat = slots.ravel()
     row_indices, places = np.unique(np.append(known.row_indices[flat], chosen.row_indices[0]), return_inverse=True)
-    costs, odds = np.zeros(len(row_indices)), np.ones(len(row_indices))
-    costs[places[:-1]], odds[places[:-1]] = known.costs[flat], proposals.odds[flat]
+    costs = np.zeros(len(row_indices))
+    odds = np.ones(len(row_indices))
+    costs[places[:-1]] = known.costs[flat]
+    odds[places[:-1]] = proposals.odds[flat]
     table = job.gather(row_indices)
     found = costs_to(chosen.space.embed(table.rows), chosen.points[0], chosen.norm)
     if len(found) < len(costs) or (np.abs(found - costs) > 1e-7 * costs).any():

@@ -6,7 +6,7 @@ from functools import cache
 
 from daskseed.engine.job import Job
 from daskseed.errors import ArgumentError, DataError
-from daskseed.local.chosen import Chosen
+from daskseed.local.chosen_rows import ChosenRows
 
 
 def check_k(job: Job, k: int) -> None:
@@ -24,7 +24,7 @@ def too_few_rows(job: Job, k: int, distinct: int) -> DataError:
 
 
 @contextmanager
-def choosing(job: Job, k: int) -> Iterator[Chosen]:
+def choosing(job: Job, k: int) -> Iterator[ChosenRows]:
     """An empty set of k centres, with a progress bar."""
     with ExitStack() as stack:
         # The bar opens with the second centre, so that it follows the bar of the read.
@@ -34,5 +34,5 @@ def choosing(job: Job, k: int) -> Iterator[Chosen]:
             if chosen.count > 1:
                 bar()(steps)
 
-        chosen = Chosen(k, job.source.width, job.source.dtype, job.space, advance)
+        chosen = ChosenRows(k, job.source.width, job.source.dtype, job.space, advance)
         yield chosen

@@ -20,7 +20,8 @@ _EFFORT = 0.25
 def elbow(job: Job, ks: Sequence[int], sample_size: int | None) -> tuple[list[np.ndarray], np.ndarray]:
     """For each of the ascending ks: the centres as points, and their cost on the sample."""
     largest = cluster_a_sample(job, ks[-1], sample_size)
-    centers, costs = [], []
+    centers = []
+    costs = []
     clustering: Clustering | None = None
     with job.bar("clustering for each k", len(ks)) as advance:
         for k in ks:
@@ -43,7 +44,8 @@ def sharpest_bend(ks: np.ndarray, costs: np.ndarray) -> int:
     """
     if not costs.all():
         return int(ks[np.argmin(costs)])
-    x, y = np.log(ks), np.log(costs)
+    x = np.log(ks)
+    y = np.log(costs)
     depths = np.interp(x, x[[0, -1]], y[[0, -1]]) - y
     if depths.max() > 1e-9:
         return int(ks[np.argmax(depths)])

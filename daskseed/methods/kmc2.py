@@ -17,7 +17,8 @@ from daskseed.methods.table import CHAIN_LENGTH, Seeds
 def kmc2(job: Job, k: int, m: int = CHAIN_LENGTH) -> Seeds:
     step = chains_at_once(job, k, m)
     with choosing(job, k) as chosen:
-        exact, drawn = ExactDraws(job, chosen), 0
+        exact = ExactDraws(job, chosen)
+        drawn = 0
         while chosen.wanted:
             # The first centre is gathered with the first proposals, so that no chunk is read twice.
             first = int(not chosen.count)

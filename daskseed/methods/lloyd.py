@@ -14,7 +14,7 @@ from daskseed.methods.update import member_quota, next_centers
 from daskseed.summaries.block import Reduction
 from daskseed.summaries.step import ClusterTotals, LloydStep, Step
 from daskseed.summaries.strata import Strata
-from daskseed.summaries.values import Tiles
+from daskseed.summaries.values import ValuesByRegion
 
 # An update that is a heuristic can cycle; it gets this many steps to beat its best.
 _PATIENCE = 5
@@ -36,7 +36,7 @@ class Solution:
     cost: float
     sizes: np.ndarray
     step: int
-    labels: Tiles | None = None
+    labels: ValuesByRegion | None = None
 
 
 @dataclass(frozen=True, eq=False)

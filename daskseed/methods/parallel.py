@@ -11,7 +11,7 @@ from daskseed.engine.job import Job
 from daskseed.kernels.centers import Centers
 from daskseed.kernels.keyed import first_of_each, safe_rate
 from daskseed.kernels.rows import as_dense
-from daskseed.local.clustering import Points
+from daskseed.local.weighted_sample import WeightedSample
 from daskseed.methods.by_weight import choose_first
 from daskseed.methods.choosing import choosing
 from daskseed.methods.seed import cluster
@@ -29,14 +29,16 @@ def kmeans_parallel(job: Job, k: int, oversampling: float = 2.0, rounds: int = 5
     round_bytes = draws_bytes(int(safe_rate(int(oversampling * k))), job.n_rows, source.row_bytes)
     with choosing(job, 1) as first:
         choose_first(job, first)
-    candidates, done = first.points, 0
+    candidates = first.points
+    done = 0
     # Where a few rows hold most of the cost, a round picks few; so go on until there are k candidates.
     while done < rounds or len(candidates) < k:
         coins = Coins(oversampling * k, job.random.child("round", done))
-        sample, done = job.read(Oversample([coins], Centers(candidates, job.space.norm), round_bytes)), done + 1
+        sample = job.read(Oversample([coins], Centers(candidates, job.space.norm), round_bytes))
+        done = done + 1
         if not sample.selections[0].totals[0]:
             break
         new = job.space.embed(sample.table.rows)
         candidates = np.concatenate([candidates, as_dense(new[first_of_each(new)])])
     weights = job.read(NearestWeights(Centers(candidates, job.space.norm)))
-    return Seeds(job.space.restore(cluster(job, Points.merged(candidates, weights, job.space), k).centers))
+    return Seeds(job.space.restore(cluster(job, WeightedSample.merged(candidates, weights, job.space), k).centers))

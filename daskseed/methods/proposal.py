@@ -8,7 +8,7 @@ import numpy as np
 from daskseed.engine.job import Job
 from daskseed.engine.lazy import map_rows
 from daskseed.local.chains import Proposals
-from daskseed.local.chosen import Chosen
+from daskseed.local.chosen_rows import ChosenRows
 from daskseed.methods.afkmc2 import FreshDistances
 from daskseed.methods.cache import CachedDistances
 from daskseed.methods.candidates import gathered
@@ -19,7 +19,7 @@ from daskseed.summaries.draws import Clocks, Draws, draws_bytes
 _SPOT_CHECKS = 4
 
 
-def lazy_proposal(job: Job, cache: str | os.PathLike[str] | None) -> tuple[Chosen, da.Array, da.Array]:
+def lazy_proposal(job: Job, cache: str | os.PathLike[str] | None) -> tuple[ChosenRows, da.Array, da.Array]:
     """The first centre, each row's cost there, and q."""
     cached = None if cache is None else CachedDistances(job, cache)
     distances = cached or FreshDistances(job)
@@ -33,7 +33,8 @@ def lazy_proposal(job: Job, cache: str | os.PathLike[str] | None) -> tuple[Chose
     drawn = Proposals(sample.table, np.arange(len(sample.table))[None], np.ones(len(sample.table)))
     next(gathered(job, drawn, 1, chosen, distances.stale))
     total_cost, total_weight = (selection.totals[0] for selection in sample.selections)
-    center, from_cache = chosen.points[0], cached is not None
+    center = chosen.points[0]
+    from_cache = cached is not None
 
     def costs(block: Block) -> np.ndarray:
         return np.array(block.rows[:, 0]) if from_cache else block.costs_to(center)

@@ -8,8 +8,9 @@ from daskseed.engine.job import Job
 from daskseed.errors import ArgumentError
 from daskseed.kernels.centers import Centers
 from daskseed.kernels.rows import like, stack
-from daskseed.local.clustering import Clustering, Points
+from daskseed.local.clustering import Clustering
 from daskseed.local.solver import PROGRESS_STEPS, solve
+from daskseed.local.weighted_sample import WeightedSample
 from daskseed.methods.by_weight import choose_first
 from daskseed.methods.choosing import choosing, too_few_rows
 from daskseed.methods.kmpp import kmpp
@@ -18,16 +19,19 @@ from daskseed.summaries.rings import ROW_BYTES, Anchors, RingSample
 
 logger = logging.getLogger("daskseed")
 
-_ROWS_PER_CENTER, _LEAST_ROWS = 300, 20_000
+_ROWS_PER_CENTER = 300
+_LEAST_ROWS = 20_000
 _LEAST_ROWS_PER_CENTER = 4
-# The sample is blind if this many of its rows each stand for unseen rows that could cost as much as
-# this many whole clusters.
-_BLIND_ROWS, _BLIND_CLUSTERS = 20, 1.0
+# A sampled row stands for others that were not kept. If their cost at the anchors exceeds that of an average cluster, a
+# group that deserves a centre could hide among them. This many such rows call for a second read, with finer anchors.
+_MOST_DOUBTFUL_ROWS = 20
+_NEGLIGIBLE_WEIGHT = 1e-9  # as a share of the least
 
 
 def sample_rows(job: Job, k: int, wanted: int | None) -> int:
     """The size of the sample. The default is capped by the budget; a size that was asked for must fit."""
-    least, row_bytes = min(_LEAST_ROWS_PER_CENTER * k, job.n_rows), job.source.row_bytes + ROW_BYTES
+    least = min(_LEAST_ROWS_PER_CENTER * k, job.n_rows)
+    row_bytes = job.source.row_bytes + ROW_BYTES
     if wanted is None:
         job.budget.require(least * row_bytes, f"the smallest sample for k={k}, {least:,} rows,", "use a smaller k")
         return min(max(_ROWS_PER_CENTER * k, _LEAST_ROWS), int(job.budget.summary // row_bytes))
@@ -37,7 +41,7 @@ def sample_rows(job: Job, k: int, wanted: int | None) -> int:
     return wanted
 
 
-def cluster(job: Job, sample: Points, k: int) -> Clustering:
+def cluster(job: Job, sample: WeightedSample, k: int) -> Clustering:
     if len(sample) < k:
         raise too_few_rows(job, k, len(sample))
     with job.bar("clustering the sample", PROGRESS_STEPS) as advance:
@@ -58,38 +62,40 @@ def cluster_a_sample(job: Job, k: int, sample_size: int | None) -> Clustering:
 
     with choosing(job, 1) as first:
         choose_first(job, first)
-    sample, exposures = _draw(job.branch("first read"), size, k, first.points[0], None)
+    sample, unseen_costs = _draw(job.branch("first read"), size, k, first.points[0], None)
     if len(sample) < k:
         logger.info("The sample has only %d distinct rows for k=%d; reading again to look for more.", len(sample), k)
         centers = job.space.centers(kmpp(job, k).centers)
         anchors = Anchors(centers, np.ones(k))
     else:
         clustering = cluster(job, sample, k)
-        if (exposures > _BLIND_CLUSTERS * clustering.cost / k).sum() < _BLIND_ROWS:
+        if (unseen_costs > clustering.cost / k).sum() < _MOST_DOUBTFUL_ROWS:
             return clustering
         logger.info("The sample may have missed small groups that lie close to large ones; making a second read.")
         centers = Centers(clustering.centers, job.space.norm)
         anchors = Anchors(
             centers, np.bincount(clustering.labels, sample.weights, k) * job.n_rows / sample.weights.sum()
         )
-        del clustering
+        del clustering  # the budget holds one sample at a time
     del sample
     return cluster(job, _draw(job.branch("second read"), size, k, first.points[0], anchors)[0], k)
 
 
-def _whole(job: Job) -> Points:
+def _whole(job: Job) -> WeightedSample:
     table = job.collect()
-    return Points.merged(job.space.embed(table.rows), table.weights, job.space)
+    return WeightedSample.merged(job.space.embed(table.rows), table.weights, job.space)
 
 
-def _draw(job: Job, size: int, k: int, first: np.ndarray, anchors: Anchors | None) -> tuple[Points, np.ndarray]:
+def _draw(job: Job, size: int, k: int, first: np.ndarray, anchors: Anchors | None) -> tuple[WeightedSample, np.ndarray]:
     source = job.source
     read = RingSample(size, k, first, job.random, job.n_rows / source.plan.n_blocks, source.row_bytes, anchors)
-    rows, weights, exposures = read.weigh(job.read(read))
+    rows, weights, unseen_costs = read.weigh(job.read(read))
     points = job.space.embed(rows)
-    sample = Points.merged(points, weights, job.space)
+    sample = WeightedSample.merged(points, weights, job.space)
     if anchors is not None and len(sample) < k:
         # The anchors are k distinct points. At next to no weight, they fill the sample up and move no centre.
         points = stack([sample.points, like(sample.points, anchors.centers.points)])
-        sample = Points.merged(points, np.append(sample.weights, np.full(k, sample.weights.min() * 1e-9)), job.space)
-    return sample, exposures
+        sample = WeightedSample.merged(
+            points, np.append(sample.weights, np.full(k, sample.weights.min() * _NEGLIGIBLE_WEIGHT)), job.space
+        )
+    return sample, unseen_costs

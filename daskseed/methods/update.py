@@ -8,7 +8,7 @@ from daskseed.kernels.keyed import first_of_each
 from daskseed.kernels.rows import Rows, as_dense, is_sparse
 from daskseed.local.centers import cluster_centers, means
 from daskseed.methods.choosing import too_few_rows
-from daskseed.summaries.sampling import Sample
+from daskseed.summaries.sampling import SampledRows
 from daskseed.summaries.step import Step
 from daskseed.summaries.strata import Strata
 from daskseed.summaries.table import TABLE_BYTES
@@ -55,10 +55,10 @@ def next_centers(job: Job, centers: np.ndarray, step: Step, members: Strata | No
     return middles
 
 
-def _of_members(job: Job, sample: Sample, members: Strata, kind: str, k: int) -> np.ndarray:
+def _of_members(job: Job, sample: SampledRows, members: Strata, kind: str, k: int) -> np.ndarray:
     """The median or mode of each cluster's sampled rows."""
     table = sample.table
-    (labels,) = table.notes
+    (labels,) = table.strata
     kept, chances = members.chances(sample.selections[0], table.weights, labels)
     picks = np.flatnonzero(kept)
     if kind == "mode":

@@ -16,8 +16,8 @@ from daskseed.engine.lazy import map_rows
 from daskseed.errors import ArgumentError
 from daskseed.files.kinds import DATA
 from daskseed.files.output import Draft, Output
-from daskseed.kernels.rows import Rows
-from daskseed.outputs.zarr_writing import ChunkWriter, Leftovers, WriteRows, create_array
+from daskseed.kernels.rows import SparseRows
+from daskseed.outputs.zarr_writing import ChunkWriter, PartialChunks, WriteRows, create_array
 from daskseed.sources.arrays.dask_array import dask_source
 from daskseed.sources.arrays.layout import plain_layout
 from daskseed.sources.plan import block_rows
@@ -59,7 +59,7 @@ def _write_dense(job: Job, draft: Draft) -> Any:
     return array
 
 
-def _with_gaps(block: Block) -> Rows:
+def _with_gaps(block: Block) -> SparseRows:
     """A sparse block's rows, with one NaN in the place of each skipped row."""
     rows = checked_points(block)
     if block.kept is None:
@@ -78,27 +78,30 @@ class _CountNonzeros(ListReduction[int]):
 
 
 @dataclass
-class _WriteCsr(Reduction[list[Leftovers]]):
+class _WriteCsr(Reduction[list[PartialChunks]]):
     writers: list[ChunkWriter]  # of data, indices and indptr
     starts: dict[int, int]  # the non-zeros before each block, by its first row
     title = "writing"
 
-    def summarize(self, block: Block) -> list[Leftovers]:
-        rows, first = _with_gaps(block), block.region[0].start
-        start, skip = self.starts[first], int(first > 0)  # the block before has written the first pointer
+    def summarize(self, block: Block) -> list[PartialChunks]:
+        rows = _with_gaps(block)
+        first = block.region[0].start
+        start = self.starts[first]
+        skip = int(first > 0)  # the block before has written this one's first pointer
         parts = ((start, rows.data), (start, rows.indices), (first + skip, start + rows.indptr[skip:].astype(np.int64)))
         return [
             writer.write((slice(at, at + len(values)),), values) if len(values) else {}
             for writer, (at, values) in zip(self.writers, parts, strict=True)
         ]
 
-    def merge(self, summaries: Sequence[list[Leftovers]]) -> list[Leftovers]:
+    def merge(self, summaries: Sequence[list[PartialChunks]]) -> list[PartialChunks]:
         return [writer.merge(own) for writer, own in zip(self.writers, zip(*summaries, strict=True), strict=True)]
 
 
 def _write_sparse(job: Job, draft: Draft) -> Any:
     """CSR, as AnnData lays it out."""
-    source, starts = job.source, np.cumsum([0, *job.read(_CountNonzeros())]).tolist()
+    source = job.source
+    starts = np.cumsum([0, *job.read(_CountNonzeros())]).tolist()
     shape = [job.n_rows, source.width]
     group = zarr.create_group(
         draft.path, attributes={"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": shape}

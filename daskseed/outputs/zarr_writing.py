@@ -15,7 +15,7 @@ from daskseed.files.output import Draft
 from daskseed.sources.plan import Region, cells, extents, within
 from daskseed.summaries.block import Block, Reduction
 
-Leftovers: TypeAlias = dict[tuple[int, ...], list[tuple[Region, np.ndarray]]]
+PartialChunks: TypeAlias = dict[tuple[int, ...], list[tuple[Region, np.ndarray]]]
 """For each chunk that is not yet whole, the parts of it that are known."""
 
 
@@ -42,14 +42,14 @@ class ChunkWriter:
         self._array = array.with_config({"write_empty_chunks": True})
         self._draft = draft
 
-    def write(self, region: Region, values: np.ndarray) -> Leftovers:
+    def write(self, region: Region, values: np.ndarray) -> PartialChunks:
         """Write values that cover a region of the leading axes, and all of the others."""
         parts = {place: [(part, values[within(part, region)])] for place, part, _ in cells(region, self._array.chunks)}
         return {place: [(where, part.copy()) for where, part in left] for place, left in self.merge([parts]).items()}
 
-    def merge(self, leftovers: Iterable[Leftovers]) -> Leftovers:
-        joined: Leftovers = {}
-        for place, parts in itertools.chain.from_iterable(each.items() for each in leftovers):
+    def merge(self, partial_chunks: Iterable[PartialChunks]) -> PartialChunks:
+        joined: PartialChunks = {}
+        for place, parts in itertools.chain.from_iterable(each.items() for each in partial_chunks):
             joined.setdefault(place, []).extend(parts)
         for place, parts in list(joined.items()):
             cover = self._cover(place)
@@ -69,7 +69,7 @@ class ChunkWriter:
 
 
 @dataclass
-class WriteRows(Reduction[Leftovers]):
+class WriteRows(Reduction[PartialChunks]):
     """Writes ``function(block)``, with `fill` at skipped rows."""
 
     writer: ChunkWriter
@@ -77,8 +77,8 @@ class WriteRows(Reduction[Leftovers]):
     fill: float
     title: str = "writing"
 
-    def summarize(self, block: Block) -> Leftovers:
+    def summarize(self, block: Block) -> PartialChunks:
         return self.writer.write(block.region, block.fill_out(self.function(block), self.fill))
 
-    def merge(self, summaries: Sequence[Leftovers]) -> Leftovers:
+    def merge(self, summaries: Sequence[PartialChunks]) -> PartialChunks:
         return self.writer.merge(summaries)

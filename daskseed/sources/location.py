@@ -105,7 +105,7 @@ class File:
     """One file at a location."""
 
     location: Location = field(compare=False)
-    path: str  # as the file system knows it
+    path: str = field(repr=False)  # as the file system knows it, so perhaps with a key
     name: str  # for messages
     size: int
     version: Any  # its time or ETag

@@ -164,7 +164,8 @@ def _merge(length: int, chunks: Chunks, room: int) -> np.ndarray:
         edges = np.arange(0, length + (step := max(1, room // chunks) * chunks), step)
         edges[-1] = length
         return edges
-    cuts, stop = [0], 0
+    cuts = [0]
+    stop = 0
     for chunk in chunks:
         if chunk and stop > cuts[-1] and stop + chunk - cuts[-1] > room:
             cuts.append(stop)

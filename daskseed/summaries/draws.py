@@ -12,7 +12,7 @@ from daskseed.kernels import keyed
 from daskseed.kernels.centers import Centers
 from daskseed.kernels.keyed import Randomness
 from daskseed.summaries.block import Block
-from daskseed.summaries.sampling import Sample, SamplingRead, Selection, Selector
+from daskseed.summaries.sampling import SampledRows, SamplingRead, Selection, Selector
 from daskseed.summaries.table import TABLE_BYTES
 
 _ENTRY_BYTES = 20
@@ -22,7 +22,10 @@ class Clocks(Selector):
     """Keeps the `count` earliest ticks. `least_mass` is what the total is known to reach."""
 
     def __init__(self, count: int, random: Randomness, by_cost: bool, least_mass: float = 0.0) -> None:
-        self.count, self.key, self.by_cost, self.least_mass = count, random.key, by_cost, least_mass
+        self.count = count
+        self.key = random.key
+        self.by_cost = by_cost
+        self.least_mass = least_mass
 
     def select(self, block: Block, costs: np.ndarray) -> Selection:
         masses = costs * block.weights if self.by_cost else block.weights
@@ -63,8 +66,8 @@ class Draws(SamplingRead):
     def measure(self, block: Block) -> np.ndarray:
         return block.nearest(self.centers).costs
 
-    def draw(self, block: Block, costs: np.ndarray) -> Sample:
-        return Sample.of(block, [clocks.select(block, costs) for clocks in self.selectors], costs, self.with_rows)
+    def draw(self, block: Block, costs: np.ndarray) -> SampledRows:
+        return SampledRows.of(block, [clocks.select(block, costs) for clocks in self.selectors], costs, self.with_rows)
 
-    def summarize(self, block: Block) -> Sample:
+    def summarize(self, block: Block) -> SampledRows:
         return self.draw(block, self.measure(block))

@@ -20,7 +20,8 @@ class ColumnMoments(Reduction[Moments]):
 
     def summarize(self, block: Block) -> Moments:
         block.check()
-        rows, (count, width) = block.rows, block.rows.shape
+        rows = block.rows
+        (count, width) = block.rows.shape
         if not count:
             return Moments(0, np.zeros(width), np.zeros(width))
         if is_sparse(rows):
@@ -36,12 +37,12 @@ class ColumnMoments(Reduction[Moments]):
         return Moments(count, mean + rows[0], np.einsum("ij,ij->j", shifted, shifted))
 
     def merge(self, summaries: Sequence[Moments]) -> Moments:
+        """The pairwise update of Chan, Golub and LeVeque (1979)."""
         count, mean, squares = summaries[0]
         for other in summaries[1:]:
-            share, gap = other.rows / max(count + other.rows, 1), other.mean - mean
-            count, mean, squares = (
-                count + other.rows,
-                mean + share * gap,
-                squares + other.squares + count * share * gap**2,
-            )
+            share = other.rows / max(count + other.rows, 1)
+            gap = other.mean - mean
+            squares = squares + other.squares + count * share * gap**2
+            mean = mean + share * gap
+            count += other.rows
         return Moments(count, mean, squares)

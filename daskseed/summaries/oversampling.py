@@ -8,7 +8,7 @@ from daskseed.kernels import keyed
 from daskseed.kernels.centers import Centers
 from daskseed.kernels.keyed import Randomness
 from daskseed.summaries.block import Block, SumReduction
-from daskseed.summaries.sampling import Sample, SamplingRead, Selection, Selector
+from daskseed.summaries.sampling import SampledRows, SamplingRead, Selection, Selector
 
 
 class Coins(Selector):
@@ -18,7 +18,9 @@ class Coins(Selector):
     """
 
     def __init__(self, expected: float, random: Randomness) -> None:
-        self.expected, self.key, self.bound = expected, random.key, np.inf
+        self.expected = expected
+        self.key = random.key
+        self.bound = np.inf
 
     def select(self, block: Block, masses: np.ndarray) -> Selection:
         strata = np.zeros(len(masses), np.int32)
@@ -40,9 +42,9 @@ class Oversample(SamplingRead):
     summary_bytes: int
     title = "oversampling"
 
-    def summarize(self, block: Block) -> Sample:
+    def summarize(self, block: Block) -> SampledRows:
         costs = block.nearest(self.candidates).costs
-        return Sample.of(block, [self.selectors[0].select(block, costs * block.weights)], costs)
+        return SampledRows.of(block, [self.selectors[0].select(block, costs * block.weights)], costs)
 
 
 @dataclass

@@ -16,19 +16,24 @@ from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.rows import Rows, as_dense, for_kernel
 from daskseed.summaries.block import Block
-from daskseed.summaries.sampling import Sample, SamplingRead
+from daskseed.summaries.sampling import SampledRows, SamplingRead
 from daskseed.summaries.strata import Strata
 from daskseed.summaries.table import TABLE_BYTES
 
 _RINGS = 2048  # the exponents of float64
 _SIZE_CLASSES = 4
 _MOST_ANCHORS = 256
-# Anchors may leave this many times the cost that k centres would. A group that hides within that
-# cost, and matters, is large enough for the half that is drawn by weight.
-_SLACK = 30
+# A block picks its anchors among this many of its rows, and more if there are to be many anchors.
+_LEAST_ROWS_FOR_ANCHORS = 1024
+_ROWS_PER_ANCHOR = 8
+_ROWS_FOR_MEDIAN = 256
+# Fewer anchors are faster to search, so a block stops adding them once their cost is within this factor of what
+# k centres would leave. A small group that such anchors fail to set apart either adds little to the cost, or has
+# enough rows for the half of the sample that is drawn by weight.
+_COST_FACTOR = 30
 
 ROW_BYTES = TABLE_BYTES + 12 + 20
-"""What the sample holds for a row besides its values: the table's columns, its notes, and its entry."""
+"""What the sample holds for a row besides its values: the table's columns, its strata, and its entry."""
 
 
 def _rings(costs: np.ndarray, floor: float) -> np.ndarray:
@@ -53,12 +58,12 @@ class Anchors:
     sizes: np.ndarray
 
 
-class Weighted(NamedTuple):
+class WeightedRows(NamedTuple):
     """Rows whose weighted cost, at any fixed centres, is an unbiased estimate of the data's."""
 
     rows: Rows
     weights: np.ndarray
-    exposures: np.ndarray  # the cost at the anchors of the unseen rows that each row stands for
+    unseen_costs: np.ndarray  # the cost at the anchors of the unseen rows that each row stands for
 
 
 class RingSample(SamplingRead):
@@ -76,7 +81,11 @@ class RingSample(SamplingRead):
         row_bytes: float,
         anchors: Anchors | None = None,
     ) -> None:
-        self.k, self.first, self.random, self.usual_rows, self.anchors = k, first, random, usual_rows, anchors
+        self.k = k
+        self.first = first
+        self.random = random
+        self.usual_rows = usual_rows
+        self.anchors = anchors
         self.summary_bytes = int(size * (row_bytes + ROW_BYTES))
         self.selectors: list[Strata] = [
             Strata(size // 2, 1, random.child("by weight")),
@@ -84,48 +93,58 @@ class RingSample(SamplingRead):
             Strata(size // 4, _RINGS * _SIZE_CLASSES, random.child("local")),
         ]
 
-    def summarize(self, block: Block) -> Sample:
+    def summarize(self, block: Block) -> SampledRows:
         costs = block.costs_to(self.first)
         usable = np.flatnonzero(block.weights > 0)
-        strata, local_costs, floor = [np.zeros(len(costs), np.int32)] * 3, costs, 0.0
+        strata = [np.zeros(len(costs), np.int32)] * 3
+        local_costs = costs
+        floor = 0.0
         if len(usable):
             anchors = self._pick_anchors(block, usable) if self.anchors is None else self.anchors.centers
             labels, local_costs, _ = block.nearest(anchors)
-            floor = float(np.median(local_costs[usable[:: max(1, len(usable) // 256)]]))
+            floor = float(np.median(local_costs[usable[:: max(1, len(usable) // _ROWS_FOR_MEDIAN)]]))
             if self.anchors is None:
-                # In a short block, such as the last, every anchor has few rows.
-                usual = len(usable) * max(1, self.usual_rows / len(costs)) / len(anchors)
-                # Only close rows count: an anchor in a tiny group also owns any large group beside it.
-                close = (local_costs <= _SLACK * floor) & (block.weights > 0)
-                classes = _size_classes(np.bincount(labels, close, len(anchors)), usual)
+                # Sizes are compared with those in a full block; else a short one would have no rare anchor to boost.
+                usual_size = len(usable) * max(1, self.usual_rows / len(costs)) / len(anchors)
+                # Only close rows count, since an anchor in a tiny group may be the nearest to a large group too.
+                close = (local_costs <= _COST_FACTOR * floor) & (block.weights > 0)
+                classes = _size_classes(np.bincount(labels, close, len(anchors)), usual_size)
             else:
                 classes = _size_classes(self.anchors.sizes, self.anchors.sizes.mean())
             strata[1:] = _rings(costs, floor), _rings(local_costs, floor) + (classes * _RINGS)[labels]
         selections = [selector.select(block, own) for selector, own in zip(self.selectors, strata, strict=True)]
-        return Sample.of(block, selections, local_costs, notes=strata)
+        return SampledRows.of(block, selections, local_costs, strata=strata)
 
     def _pick_anchors(self, block: Block, usable: np.ndarray) -> Centers:
         """The shortest start of a k-means++ run, on some of the block's rows, that leaves little enough cost."""
-        random, norm = self.random.child("anchors", block.row_indices[0]), block.space.norm
-        count = min(max(1024, 8 * min(self.k, _MOST_ANCHORS)), max(len(usable) // 4, 1))
+        random = self.random.child("anchors", block.row_indices[0])
+        norm = block.space.norm
+        count = min(
+            max(_LEAST_ROWS_FOR_ANCHORS, _ROWS_PER_ANCHOR * min(self.k, _MOST_ANCHORS)), max(len(usable) // 4, 1)
+        )
         most = min(self.k, _MOST_ANCHORS, max(count // 2, 1))
         some = block.points[usable[(random.child("rows").uniforms(count) * len(usable)).astype(np.int64)]]
+        # By the triangle inequality, a pick cannot win a row whose own pick is over twice the row's distance away.
         picks, totals = walks.spread_out(
             for_kernel(some), count, random.uniforms(most), 4.0 if norm == SQUARES else 2.0, norm
         )
-        # With fewer anchors than centres, a part of the slack is already spent.
-        enough = totals <= totals[-1] * max(2, _SLACK * most / self.k)
+        # The run stands in for k centres. If it stopped at `most` < k, its last cost is about k / most times theirs,
+        # and the factor is cut by as much.
+        enough = totals <= totals[-1] * max(2, _COST_FACTOR * most / self.k)
         return Centers(as_dense(some[picks[: np.argmax(enough) + 1]]), norm)
 
-    def weigh(self, sample: Sample) -> Weighted:
+    def weigh(self, sample: SampledRows) -> WeightedRows:
         """Each kept row once, at its weight over its chance of being kept by any of the three parts."""
-        table, kept, missed = sample.table, np.zeros(len(sample.table), bool), np.zeros(len(sample.table))
-        for selector, selection, strata in zip(self.selectors, sample.selections, table.notes, strict=True):
+        table = sample.table
+        kept = np.zeros(len(sample.table), bool)
+        log_missed = np.zeros(len(sample.table))
+        for selector, selection, strata in zip(self.selectors, sample.selections, table.strata, strict=True):
             own, chances = selector.chances(selection, table.weights, strata)
             kept |= own
             with np.errstate(divide="ignore"):
-                missed += np.log1p(-chances)
+                log_missed += np.log1p(-chances)
         slots = np.flatnonzero(kept)
         slots = slots[np.argsort(table.row_indices[slots])]
-        table, weights = table.take(slots), table.weights[slots] / -np.expm1(missed[slots])
-        return Weighted(table.rows, weights, table.costs * (weights - table.weights))
+        table = table.take(slots)
+        weights = table.weights / -np.expm1(log_missed[slots])
+        return WeightedRows(table.rows, weights, table.costs * (weights - table.weights))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from daskseed.summaries.block import Block, Reduction
-from daskseed.summaries.table import Table
+from daskseed.summaries.table import RowTable
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +37,11 @@ class Selector(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class SampledRows:
     """One selection for each selector of a read, and the rows that they name, each held once."""
 
     selections: list[Selection]
-    table: Table
+    table: RowTable
 
     @staticmethod
     def of(
@@ -49,10 +49,10 @@ class Sample:
         selections: list[Selection],
         costs: np.ndarray,
         with_rows: bool = True,
-        notes: Sequence[np.ndarray] = (),
-    ) -> "Sample":
+        strata: Sequence[np.ndarray] = (),
+    ) -> "SampledRows":
         picks, selections = _renumber(selections, len(block.row_indices))
-        return Sample(selections, Table.of(block, picks, costs, with_rows, notes))
+        return SampledRows(selections, RowTable.of(block, picks, costs, with_rows, strata))
 
 
 def _renumber(selections: list[Selection], size: int) -> tuple[np.ndarray, list[Selection]]:
@@ -60,12 +60,13 @@ def _renumber(selections: list[Selection], size: int) -> tuple[np.ndarray, list[
     used = np.zeros(size, bool)
     for selection in selections:
         used[selection.slots] = True
-    picks, places = np.flatnonzero(used), np.empty(size, np.int64)
+    picks = np.flatnonzero(used)
+    places = np.empty(size, np.int64)
     places[picks] = np.arange(len(picks))
     return picks, [replace(selection, slots=places[selection.slots]) for selection in selections]
 
 
-def merge_samples(samples: Sequence[Sample], selectors: Sequence[Selector]) -> Sample:
+def merge_samples(samples: Sequence[SampledRows], selectors: Sequence[Selector]) -> SampledRows:
     starts = np.cumsum([0, *(len(sample.table) for sample in samples)])
     merged = []
     for i, selector in enumerate(selectors):
@@ -80,15 +81,15 @@ def merge_samples(samples: Sequence[Sample], selectors: Sequence[Selector]) -> S
     picks, merged = _renumber(merged, starts[-1])
     shares = np.split(picks, np.searchsorted(picks, starts[1:-1]))
     own_slots = [share - start for share, start in zip(shares, starts, strict=False)]
-    return Sample(merged, Table.join([sample.table for sample in samples], own_slots))
+    return SampledRows(merged, RowTable.join([sample.table for sample in samples], own_slots))
 
 
-class SamplingRead(Reduction[Sample]):
+class SamplingRead(Reduction[SampledRows]):
     """A read whose summary is a sample."""
 
     selectors: Sequence[Selector]
     # Merges tighten the bounds, so small merges prune sooner.
     max_fan_in = 4
 
-    def merge(self, summaries: Sequence[Sample]) -> Sample:
+    def merge(self, summaries: Sequence[SampledRows]) -> SampledRows:
         return merge_samples(summaries, self.selectors)

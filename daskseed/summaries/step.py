@@ -15,11 +15,12 @@ from daskseed.kernels.centers import Centers, add_rows
 from daskseed.kernels.rows import is_sparse
 from daskseed.kernels.totals import add_at, cluster_totals
 from daskseed.summaries.block import Block, Reduction
-from daskseed.summaries.sampling import Sample, merge_samples
+from daskseed.summaries.sampling import SampledRows, merge_samples
 from daskseed.summaries.strata import Strata
-from daskseed.summaries.table import Table
-from daskseed.summaries.values import Tiles
+from daskseed.summaries.table import RowTable
+from daskseed.summaries.values import ValuesByRegion
 
+# The costliest rows that a step keeps, for empty clusters to move to.
 _SPARE_ROWS = 32
 _MOST_SPARE_VALUES = 2**19
 # Summaries wait for their merge, so those above this size merge in pairs.
@@ -71,9 +72,9 @@ def _sparse_sums(rows: Any, places: np.ndarray, weights: Any, count: int) -> Any
 @dataclass(frozen=True, eq=False)
 class Step:
     totals: ClusterTotals
-    costliest: Table  # where empty clusters can move to, costliest first
-    members: Sample | None  # for medians and modes
-    labels: Tiles
+    costliest: RowTable  # where empty clusters can move to, costliest first
+    members: SampledRows | None  # for medians and modes
+    labels: ValuesByRegion
 
 
 class LloydStep(Reduction[Step]):
@@ -106,24 +107,24 @@ class LloydStep(Reduction[Step]):
         *totals, costliest = cluster_totals(places, costs, block.weights, len(clusters), self._spare_rows)
         members = None
         if self.members is not None:
-            members = Sample.of(block, [self.members.select(block, labels)], costs, notes=[labels])
-        tiles = [(block.region, block.fill_out(labels, -1))] if self.keep_labels else []
+            members = SampledRows.of(block, [self.members.select(block, labels)], costs, strata=[labels])
+        regions = [(block.region, block.fill_out(labels, -1))] if self.keep_labels else []
         return Step(
             ClusterTotals(clusters, totals[0], totals[1], totals[2], sums),
-            Table.of(block, costliest, costs),
+            RowTable.of(block, costliest, costs),
             members,
-            tiles,
+            regions,
         )
 
     def merge(self, summaries: Sequence[Step]) -> Step:
         tables = [step.costliest for step in summaries]
-        spare = Table.join(tables, [np.arange(len(table)) for table in tables])
+        spare = RowTable.join(tables, [np.arange(len(table)) for table in tables])
         samples = [step.members for step in summaries if step.members]
         return Step(
             ClusterTotals.merged([step.totals for step in summaries]),
             spare.take(np.lexsort((spare.row_indices, -spare.costs))[: self._spare_rows]),
             merge_samples(samples, [self.members]) if self.members else None,
-            [tile for step in summaries for tile in step.labels],
+            [region_values for step in summaries for region_values in step.labels],
         )
 
 

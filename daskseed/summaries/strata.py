@@ -1,4 +1,4 @@
-"""Stratified priority sampling: a bounded sample whose weighted sums are unbiased.
+"""Stratified priority sampling (Duffield, Lund and Thorup 2007): a bounded sample whose weighted sums are unbiased.
 
 Each row gets the priority u/w, and each stratum keeps its smallest. Strata share the quota equally,
 and small ones are kept whole. A share only shrinks as data is added, so samples merge in any order.
@@ -26,7 +26,8 @@ class Strata(Selector):
     """Keeps each stratum's share, and the first priority beyond it, from which the weights follow."""
 
     def __init__(self, quota: int, count: int, random: Randomness) -> None:
-        self.quota, self.key = quota, random.key
+        self.quota = quota
+        self.key = random.key
         self.bounds = np.full(count, np.inf)
 
     def select(self, block: Block, strata: np.ndarray) -> Selection:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from daskseed.kernels.rows import Rows, stack, stack_picked
+from daskseed.kernels.rows import stack, stack_picked
 from daskseed.summaries.block import Block, Reduction
 
 TABLE_BYTES = 24
@@ -13,59 +14,61 @@ TABLE_BYTES = 24
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class RowTable:
     """Distinct rows of the data. A row's place in the table is its *slot*."""
 
     row_indices: np.ndarray
     weights: np.ndarray
     costs: np.ndarray  # at the centres that the read measured against
-    rows: Rows  # None if the values were left to be gathered later
-    notes: tuple[np.ndarray, ...] = ()  # any further columns that a read needs
+    rows: Any  # `Rows`, or None if the values were left to be gathered later
+    strata: tuple[np.ndarray, ...] = ()  # each row's stratum, for each selector that has strata
 
     def __len__(self) -> int:
         return len(self.row_indices)
 
     @staticmethod
     def of(
-        block: Block, picks: np.ndarray, costs: np.ndarray, with_rows: bool = True, notes: Sequence[np.ndarray] = ()
-    ) -> "Table":
+        block: Block, picks: np.ndarray, costs: np.ndarray, with_rows: bool = True, strata: Sequence[np.ndarray] = ()
+    ) -> "RowTable":
         rows = stack_picked([block.rows], [picks]) if with_rows else None
-        return Table(
-            block.row_indices[picks], block.weights[picks], costs[picks], rows, tuple(note[picks] for note in notes)
+        return RowTable(
+            block.row_indices[picks], block.weights[picks], costs[picks], rows, tuple(note[picks] for note in strata)
         )
 
     @staticmethod
-    def join(tables: Sequence["Table"], picks: Sequence[np.ndarray]) -> "Table":
+    def join(tables: Sequence["RowTable"], picks: Sequence[np.ndarray]) -> "RowTable":
         """The picked slots of each table, one table after another."""
-        columns = zip(*((table.row_indices, table.weights, table.costs, *table.notes) for table in tables), strict=True)
-        row_indices, weights, costs, *notes = (
+        columns = zip(
+            *((table.row_indices, table.weights, table.costs, *table.strata) for table in tables), strict=True
+        )
+        row_indices, weights, costs, *strata = (
             np.concatenate([part[pick] for part, pick in zip(column, picks, strict=True)]) for column in columns
         )
         rows = None if tables[0].rows is None else stack_picked([table.rows for table in tables], picks)
-        return Table(row_indices, weights, costs, rows, tuple(notes))
+        return RowTable(row_indices, weights, costs, rows, tuple(strata))
 
-    def take(self, slots: np.ndarray) -> "Table":
-        return Table.join([self], [slots])
+    def take(self, slots: np.ndarray) -> "RowTable":
+        return RowTable.join([self], [slots])
 
-    def in_row_order(self) -> "Table":
+    def in_row_order(self) -> "RowTable":
         ordered = (self.row_indices[1:] > self.row_indices[:-1]).all()
         return self if ordered else self.take(np.argsort(self.row_indices))
 
 
 @dataclass
-class Collect(Reduction[Table]):
+class Collect(Reduction[RowTable]):
     """Keeps every row."""
 
     summary_bytes: int = 0
     title: str = "gathering rows"
 
-    def summarize(self, block: Block) -> Table:
+    def summarize(self, block: Block) -> RowTable:
         block.check()
-        return Table(block.row_indices, block.weights, np.zeros(len(block.row_indices)), block.rows)
+        return RowTable(block.row_indices, block.weights, np.zeros(len(block.row_indices)), block.rows)
 
-    def merge(self, summaries: Sequence[Table]) -> Table:
+    def merge(self, summaries: Sequence[RowTable]) -> RowTable:
         row_indices, weights, costs = (
             np.concatenate([getattr(table, name) for table in summaries])
             for name in ("row_indices", "weights", "costs")
         )
-        return Table(row_indices, weights, costs, stack([table.rows for table in summaries]))
+        return RowTable(row_indices, weights, costs, stack([table.rows for table in summaries]))

@@ -9,7 +9,7 @@ import numpy as np
 from daskseed.kernels.centers import Centers
 from daskseed.summaries.block import Block, ListReduction
 
-Tiles: TypeAlias = list[tuple[tuple[slice, ...], np.ndarray]]
+ValuesByRegion: TypeAlias = list[tuple[tuple[slice, ...], np.ndarray]]
 """Regions of the row axes, and the values there."""
 
 
@@ -20,7 +20,7 @@ class RowValues(ListReduction[tuple[tuple[slice, ...], np.ndarray]]):
     function: Callable[[Block], np.ndarray]
     fill: float
 
-    def summarize(self, block: Block) -> Tiles:
+    def summarize(self, block: Block) -> ValuesByRegion:
         return [(block.region, block.fill_out(self.function(block), self.fill))]
 
 
@@ -35,9 +35,9 @@ def distances_in(centers: Centers, block: Block) -> np.ndarray:
     return np.ascontiguousarray(block.space.distance(costs).T, block.rows.dtype)
 
 
-def assemble(tiles: Tiles, shape: tuple[int, ...]) -> np.ndarray:
-    first = tiles[0][1]
+def assemble(regions: ValuesByRegion, shape: tuple[int, ...]) -> np.ndarray:
+    first = regions[0][1]
     whole = np.empty(shape + first.shape[len(shape) :], first.dtype)
-    for region, values in tiles:
+    for region, values in regions:
         whole[region] = values
     return whole

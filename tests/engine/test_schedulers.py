@@ -9,8 +9,8 @@ import daskseed
 from daskseed.engine import tree
 from daskseed.engine.counts import RowCounts
 from daskseed.engine.tasks import Partial
-from daskseed.summaries.sampling import Sample
-from daskseed.summaries.table import Table
+from daskseed.summaries.sampling import SampledRows
+from daskseed.summaries.table import RowTable
 from tests import oracles
 from tests.stores import blobs, opened_files, write_zarr
 
@@ -100,5 +100,5 @@ def test_a_rewritten_store_gives_fresh_results(store, X, on_cluster):
 
 
 def test_dask_knows_the_size_of_a_summary():
-    table = Table(np.arange(1000), np.ones(1000), np.ones(1000), np.ones((1000, 97)))
-    assert sizeof(Partial(Sample([], table), RowCounts(1000, 1.0))) == pytest.approx(800_000, rel=0.01)
+    table = RowTable(np.arange(1000), np.ones(1000), np.ones(1000), np.ones((1000, 97)))
+    assert sizeof(Partial(SampledRows([], table), RowCounts(1000, 1.0))) == pytest.approx(800_000, rel=0.01)

@@ -113,7 +113,7 @@ def test_reads(tmp_path, method, reads):
 def test_the_drivers_cores_do_not_show_in_the_result(monkeypatch):
     X = blobs(30_000, 32, groups=50)
     expected = daskseed.seed(X, 60, random_state=0)
-    monkeypatch.setattr(threads, "_CORES", 1)
+    monkeypatch.setattr(threads, "cores", lambda: 1)
     np.testing.assert_array_equal(daskseed.seed(X, 60, random_state=0), expected)
 
 

@@ -9,6 +9,7 @@ import zarr
 
 import daskseed
 from daskseed.api.conversion import convert
+from daskseed.api.seeding import run_method
 from tests import oracles
 from tests.formats import FORMATS
 from tests.stores import blobs
@@ -60,6 +61,14 @@ def test_the_same_rows_centres_and_labels(opened, tmp_path):
     np.testing.assert_array_equal(np.ravel(model.labels_), costs.argmin(1))
     np.testing.assert_array_equal(written_labels(model, data, tmp_path / "labels"), costs.argmin(1))
     np.testing.assert_allclose(np.asarray(model.transform(data)).reshape(-1, 8), np.sqrt(costs))
+
+
+def test_the_sampler_finds_every_group(opened):
+    data = opened()
+    best = oracles.inertia(VALUES, daskseed.seed(VALUES, 8, random_state=0))
+    centers, report = run_method("seed", {"X": data, "k": 8, "sample_size": 800, "random_state": 0})
+    assert report.reads - data.source.opening_reads in (1, 2)
+    assert best < oracles.inertia(VALUES, centers.centers) < 1.05 * best
 
 
 def test_on_a_cluster_and_through_a_cache(opened, on_cluster, tmp_path):

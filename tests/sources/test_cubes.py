@@ -112,3 +112,13 @@ def test_the_labels_of_a_stacked_cube(X, tmp_path):
     model.write_labels(data, tmp_path / "map.zarr")
     found = xr.open_zarr(tmp_path / "map.zarr")["cluster"].compute().set_index(pixel=["y", "x"])
     xr.testing.assert_equal(found.unstack().sortby("y"), model.labels_.unstack().sortby("y"))
+
+
+def test_a_lazy_transform_holds_a_part_of_a_blocks_distances(X):
+    model = daskseed.KMeans(200, init=X[:200], tol=1).fit(X)
+    data = daskseed.read(cube(X).where(cube(X).x != 60).chunk(), **BAND)
+    distances = model.transform(data)
+    assert np.prod(distances.chunksize) * 8 <= 48_000 < data.source.plan.largest * 200 * 8
+    expected = np.sqrt(oracles.costs(X, model.cluster_centers_)).reshape(4, 25, 40, 200)
+    expected[:, :, 2] = np.nan
+    np.testing.assert_allclose(distances, expected, atol=1e-9)

@@ -146,13 +146,16 @@ class ZarrArray(StoredArray):
         if self.shards or array.filters or not all(isinstance(size, int) for size in self._unit):
             return
         if array.metadata.zarr_format == 2:
-            self._codecs, self._stored_type, self._order = array.compressors, array.dtype, array.order
+            self._codecs = array.compressors
+            self._stored_type = array.dtype
+            self._order = array.order
             return
         serializer: Any = array.serializer.to_dict() if array.serializer else {}
         if serializer.get("name") == "bytes" and all(name in _CODECS for name in names):
             big = serializer.get("configuration", {}).get("endian") == "big"
             self._codecs = [_CODECS[name]() for name in names]
-            self._stored_type, self._order = array.dtype.newbyteorder(">" if big else "<"), "C"
+            self._stored_type = array.dtype.newbyteorder(">" if big else "<")
+            self._order = "C"
 
     def __getstate__(self) -> dict[str, Any]:
         # A ZipStore is unpickled in the mode that it was opened in, and "w" would empty the archive.
@@ -181,7 +184,8 @@ class ZarrArray(StoredArray):
             yield f"{self._path}/{self._metadata.encode_chunk_key(place)}".lstrip("/"), wanted, cover
 
     def _read_files(self, region: Region, codecs: Sequence[Any]) -> tuple[np.ndarray, set[str]]:
-        out, absent = np.empty(extents(region), self.dtype), set()
+        out = np.empty(extents(region), self.dtype)
+        absent = set()
         for key, wanted, cover in self._cells(region):
             data = self._read_file(key)
             if data is None:

@@ -26,14 +26,19 @@ def plan_by_nonzeros(pointers: Iterable[np.ndarray], dtype: np.dtype, least: int
     per_row = bytes_per_row(dtype, 0, nonzeros=0)
     per_value = bytes_per_row(dtype, 0, nonzeros=1) - per_row
     room = max(plan.BLOCK_BYTES, least * per_value)
-    edges, counts, row, level = [0], [0], 0, 0
+    edges = [0]
+    counts = [0]
+    row = 0
+    level = 0
     for part in pointers:
         sizes = part.astype(np.int64) * per_value + np.arange(row, row + len(part)) * (plan.ROW_OVERHEAD + per_row)
         levels = sizes // room
         for cut in np.flatnonzero(np.diff(levels, prepend=level)).tolist():
             edges.append(row + cut)
             counts.append(int(part[cut]))
-        row, level, last = row + len(part), levels[-1], int(part[-1])
+        row = row + len(part)
+        level = levels[-1]
+        last = int(part[-1])
     if edges[-1] < row - 1:
         edges.append(row - 1)
         counts.append(last)

@@ -90,8 +90,9 @@ def _encoding_error(file: File, options: Options) -> DataError:
 
 
 def _lines(stream: Any, options: Options) -> Iterator[str]:
-    text = io.TextIOWrapper(stream, options.encoding or "utf-8", newline="")
-    return itertools.chain([next(text, "").removeprefix("\ufeff")], text)
+    with io.TextIOWrapper(stream, options.encoding or "utf-8", newline="") as text:
+        yield next(text, "").removeprefix("\ufeff")
+        yield from text
 
 
 def _layout(file: File, options: Options) -> CsvLayout | None:

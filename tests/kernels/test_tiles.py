@@ -1,0 +1,71 @@
+"""The LLVM tiles against their plain twin, at every vector width, whatever this processor has."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+
+import numba
+import numpy as np
+import pytest
+
+from daskseed.kernels import target
+from daskseed.kernels.norms import ABSOLUTES, LARGEST, SQUARES
+
+
+def built_for(name):
+    spec = importlib.util.find_spec(f"daskseed.kernels.{name}")
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
+
+
+def every_tile(tiles):
+    @numba.njit
+    def run(rows, centers, lines, norm, lanes, side):
+        width, picks = rows.shape[1], np.arange(lanes)[::-1].copy()
+        panel = np.ones((width + 1, lanes), rows.dtype)
+        for lane in range(0, lanes, side):
+            for j in range(0, width, side):
+                tiles.transpose_square(rows, picks, panel, lane, min(j, width - side))
+        transposed, table = panel.copy(), np.zeros((len(centers), 2 * lanes), rows.dtype)
+        by_differences, by_products = np.full((3, lanes), np.inf, rows.dtype), np.empty((4, lanes), rows.dtype)
+        tiles.keep_two_nearest(panel, centers, norm, by_differences)
+        tiles.write_costs(panel, centers, norm, table, lanes)
+        tiles.shift_panel(panel, centers, by_products)
+        tiles.keep_two_least_products(panel, lines, by_products)
+        costs = np.array([tiles.cost(rows, i, centers, i % len(centers), norm) for i in range(lanes)])
+        return transposed, costs, table, by_differences, by_products
+
+    return run
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("vector_bytes", "vectors"), [(16, 4), (16, 2), (32, 2), (64, 4)])
+def test_the_tiles_agree_with_their_twin(vector_bytes, vectors, dtype, monkeypatch):
+    monkeypatch.setattr(target, "TARGET", target.Target(vector_bytes, vectors))
+    llvm, plain = every_tile(built_for("tiles")), every_tile(built_for("plain_tiles"))
+    side, rng = vector_bytes // np.dtype(dtype).itemsize, np.random.default_rng(0)
+    for width, k in [(16, 1), (19, 6), (37, 13)]:
+        rows, centers, lines = (
+            rng.standard_normal(shape, dtype) for shape in [(64, width), (k, width), (k, width + 1)]
+        )
+        for norm in (SQUARES, ABSOLUTES, LARGEST):
+            found, expected = (run(rows, centers, lines, norm, side * vectors, side) for run in (llvm, plain))
+            np.testing.assert_array_equal(found[0][:width].T[::-1], rows[: side * vectors])
+            np.testing.assert_array_equal(found[1], expected[1])
+            for ours, twins in zip(found, expected, strict=True):
+                np.testing.assert_allclose(ours, twins, rtol=100 * np.finfo(dtype).eps, atol=100 * np.finfo(dtype).eps)
+
+
+WITHOUT_TILES = """
+import sys
+sys.modules["daskseed.kernels.tiles"] = None
+import daskseed, numpy as np
+from tests import oracles, stores
+X = stores.blobs(5000, 20).astype("f4")
+assert np.isclose(daskseed.inertia(X, X[:30]), oracles.inertia(X, X[:30]), rtol=1e-12)
+"""
+
+
+def test_the_setting_runs_without_the_tiles():
+    subprocess.run([sys.executable, "-c", WITHOUT_TILES], env=os.environ | {"DASKSEED_KERNELS": "plain"}, check=True)

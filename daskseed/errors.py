@@ -3,7 +3,8 @@
 import re
 
 # A password may hold any character, so it runs to the last @. A number after the colon is a port.
-_USER = re.compile(r"(?<=://)(?:[^/:@\s]*:(?!\d+/)\S*|[^/@\s]*)@")
+# pathlib leaves a URL with one slash.
+_USER = re.compile(r"(?:(?<=://)|(?<=\w\w:/)(?!/))(?:[^/:@\s]*:(?!\d+/)\S*|[^/@\s]*)@")
 _QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*")
 
 

@@ -151,8 +151,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
                 f"callback={self.callback!r} cannot be called; use a function (step, centers, cost)."
             )
         path = check_path("checkpoint", self.checkpoint) if self.checkpoint else None
-        seed = saved_seed(path) if path and self.random_state is None else self.random_state
-        job = make_job(X, sample_weight, self.metric, seed, self.progress, self.memory_budget)
+        random_state = saved_seed(path) if path and self.random_state is None else self.random_state
+        job = make_job(X, sample_weight, self.metric, random_state, self.progress, self.memory_budget)
         check_k(job, k)
         seed_options = {} if self.sample_size is None else {"sample_size": self.sample_size}
         start = resolve_init(self.init, X, job, k, n_init, seed_options)
@@ -189,6 +189,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self.__dict__.pop("feature_names_in_", None)
         if source.schema.columns is not None:
             self.feature_names_in_ = np.array(source.schema.columns, object)
+        self._numbered = None if source.schema.columns else source.schema.other_names
         self._metric = self.metric
         self._scaling = job.space.scaling
         self.labels_ = self._model.labels(replace(job, weights=Weights()), best.labels)
@@ -280,7 +281,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return model
 
     def _lloyd_options(self) -> LloydOptions:
-        center = check_metric(self.metric).center
+        center = check_metric(self.metric).center_kind
         if self.center is not None:
             center = check_choice("center", self.center, CENTERS)
         size = self.cluster_sample_size
@@ -295,7 +296,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     @property
     def _model(self) -> Model:
         check_is_fitted(self)
-        columns = tuple(getattr(self, "feature_names_in_", ())) or None
+        columns = tuple(getattr(self, "feature_names_in_", ())) or getattr(self, "_numbered", None)
         return Model(self.cluster_centers_, self._metric, self._scaling, columns, self.progress, self.memory_budget)
 
     @property

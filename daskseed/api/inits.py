@@ -14,8 +14,8 @@ from daskseed.kernels.keyed import Randomness, row_digests
 from daskseed.methods.table import METHODS
 
 _NAMES = {alias: name for name, method in METHODS.items() for alias in (name, method.other_name) if alias}
-# A seeding function takes these from the fit.
-_FROM_THE_FIT = ("metric", "sample_weight", "random_state", "progress", "memory_budget", "return_indices")
+# A seeding function takes these from the fit, as it would from the arguments of a call.
+_FROM_THE_FIT = ("metric", "sample_weight", "random_state", "progress", "memory_budget")
 
 
 class Start(NamedTuple):
@@ -67,6 +67,8 @@ def _method_start(name: str, bound: dict[str, Any], seed_options: Mapping[str, A
         raise ArgumentError(
             f"init has metric={bound['metric']!r}, but the fit has {job.space.metric!r}; make them agree."
         )
+    if "sample_weight" in bound and job.weights.source is None:
+        raise ArgumentError("init takes its sample_weight from the fit; give it there, and not in functools.partial.")
     if unknown := set(bound) - {*method.options, *_FROM_THE_FIT}:
         raise ArgumentError(f"init gives {name} the option {min(unknown)}, which it does not take; leave it out.")
     own = {option: value for option, value in bound.items() if option in method.options}

@@ -10,7 +10,7 @@ from daskseed.api.arguments import RandomState, check_budget, check_centers, che
 from daskseed.api.dataset import Dataset
 from daskseed.api.reading import open_dataset
 from daskseed.engine.job import Job, Purpose, Report
-from daskseed.engine.scheduler import counted
+from daskseed.engine.scheduler import with_known_length
 from daskseed.engine.weights import Weights
 from daskseed.errors import ArgumentError
 from daskseed.kernels.keyed import Randomness
@@ -49,12 +49,12 @@ def _weigh(source: Source, sample_weight: Any) -> tuple[Source, Weights]:
         raise ArgumentError("the data was read with weight=, and sample_weight is given too; leave out one of the two.")
     frame = source.schema.frame
     if frame is not None and frame.matches_by_index(sample_weight):
-        source = replace(counted(frame.with_weights(sample_weight)), missing=source.missing, opening_reads=2)
+        source = replace(with_known_length(frame.with_weights(sample_weight)), missing=source.missing, opening_reads=2)
         sample_weight = None
     given = source.weights if sample_weight is None else sample_weight
     if given is None:
         return source, Weights()
-    return source, Weights(counted(open_weights(given, source)), may_be_missing=source.may_skip)
+    return source, Weights(with_known_length(open_weights(given, source)), may_be_missing=source.may_skip)
 
 
 def center_points(job: Job, centers: Any, name: str = "centers") -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from daskseed.api.arguments import check_choice, check_count
 from daskseed.api.dataset import Dataset
-from daskseed.engine.scheduler import counted
+from daskseed.engine.scheduler import with_known_length
 from daskseed.errors import ArgumentError
 from daskseed.sources.opening import open_source
 from daskseed.sources.options import Condition, ModelFeatures, Options
@@ -77,7 +77,7 @@ def read(
     match : {"name", "position"}, default "name"
         How a fitted model finds its features in this data.
     header : bool, int or None, default "infer"
-        For CSV: whether there is a header, or its number among the lines that are not blank, from 0.
+        For CSV: whether there is a header, or its number among the lines that are not empty, from 0.
         None is False, as in pandas.
     sep, decimal, encoding : str, optional
         For CSV: the separator, the decimal mark, and the encoding if it is not UTF-8.
@@ -111,7 +111,9 @@ def open_dataset(data: Any, given: Mapping[str, Any], model: ModelFeatures | Non
         return data
     by_position = check_choice("match", settings["match"], ("name", "position")) == "position"
     options = _checked_options(settings, ModelFeatures(None) if model and by_position else model)
-    source = counted(open_source(data, options, settings["storage_options"]))
+    if not isinstance(settings["storage_options"], Mapping | None):
+        raise ArgumentError("storage_options must be a dict; parse JSON text with json.loads.")
+    source = with_known_length(open_source(data, options, settings["storage_options"]))
     if options.missing is not None:
         source = replace(source, missing=options.missing)
     return Dataset(source, bool(settings["standardize"]), by_position)

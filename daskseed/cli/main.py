@@ -59,7 +59,9 @@ def main() -> None:
         error.show()
         sys.exit(error.exit_code)
     except click.ClickException as error:
-        _fail(" ".join(error.format_message().split()), error.exit_code)
+        # JSON in the wrong place is storage options, and so may hold a key.
+        message = re.sub(r"(?<=[( ])\{.*\}", "{...}", " ".join(error.format_message().split()))
+        _fail(message, error.exit_code)
     except click.Abort:
         _fail("interrupted.", 128 + signal.SIGINT)
     except DaskseedError as error:

@@ -71,13 +71,20 @@ def _parse_header(context: click.Context, option: click.Parameter, text: str | N
 
 def _parse_filters(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
     """Values stay text here; the column's type decides what they are."""
+    value = r"""\s*(?:'([^']*)'|"([^"]*)"|([^'"=<>!,\[\]()]+?))\s*"""
     filters: list[tuple[str, str, Any]] = []
     for text in texts:
         parts = re.fullmatch(r"\s*(.+?)\s*(==|!=|<=|>=|<|>|=| not in | in )\s*(.*?)\s*", text, re.DOTALL)
-        if parts is None:
-            raise click.BadParameter(f"{text!r} is not a condition, such as lang==en, 'year>=2020' or 'lang in en,de'.")
-        name, operator, value = parts.groups()
-        filters.append((name, operator.strip(), _parse_names(context, option, value) if "in" in operator else value))
+        name, operator, rest = parts.groups() if parts else ("", "", "")
+        takes_several = "in" in operator
+        rest = rest[1:-1] if takes_several and rest[:1] + rest[-1:] in ("[]", "()") else rest
+        if not re.fullmatch(f"{value}(,{value})*" if takes_several else value, rest):
+            raise click.BadParameter(
+                f"{text!r} is not a condition, such as lang==en, 'year>=2020' or 'lang in en,de'; "
+                "give each in an option of its own, and put quotes around a value with signs in it."
+            )
+        values = ["".join(forms) for forms in re.findall(f"{value}(?:,|$)", rest)]
+        filters.append((name, operator.strip(), values if takes_several else values[0]))
     return filters or None
 
 

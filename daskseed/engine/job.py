@@ -20,7 +20,7 @@ from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.metrics import Space
 from daskseed.sources.source import Loaded, Source
 from daskseed.summaries.block import Reduction
-from daskseed.summaries.table import TABLE_BYTES, Collect, RowTable
+from daskseed.summaries.table import TABLE_BYTES_PER_ROW, Collect, RowTable
 
 S = TypeVar("S")
 
@@ -42,7 +42,7 @@ class Report:
 
     rows: int
     skipped: int | None  # known after a full read
-    reads: float  # full reads, plus the share of the blocks that each counted gather touched
+    reads: float  # full reads, plus the share of the blocks that each gather touched
     random_state: int | None
 
     @property
@@ -79,7 +79,7 @@ class Job:
     @property
     def rows_in_budget(self) -> int:
         """How many rows one summary can hold."""
-        return int(self.budget.summary // (self.source.row_bytes + 2 * TABLE_BYTES))
+        return int(self.budget.summary // (self.source.row_bytes + 2 * TABLE_BYTES_PER_ROW))
 
     @property
     def loader(self) -> BlockLoader:
@@ -99,7 +99,8 @@ class Job:
     def read(self, reduction: Reduction[S]) -> S:
         """Visit every block once."""
         summary, counts = self._reduce(reduction, range(self.source.plan.n_blocks), {}, self.progress)
-        self._count.reads += self.reads_the_data
+        if self.reads_the_data:
+            self._count.reads += 1
         self._count.skipped = self.n_rows - counts.usable
         if self.purpose is not Purpose.LABEL:
             counts.check_some_left(self.source)
@@ -111,8 +112,11 @@ class Job:
         """Every usable row, for data that fits in the budget."""
         return self.read(Collect(self._table_bytes(self.n_rows), "reading")).in_row_order()
 
-    def gather(self, row_indices: np.ndarray, counted: bool = True) -> RowTable:
-        """The usable rows among these sorted, distinct ones, from only the chunks that hold them."""
+    def gather(self, row_indices: np.ndarray, is_spot_check: bool = False) -> RowTable:
+        """The usable rows among these sorted, distinct ones, from only the chunks that hold them.
+
+        A spot check of a few rows is not counted, shown, or held to the rule on skipped rows.
+        """
         loader = self.loader
         collect = Collect(self._table_bytes(len(row_indices)))
         if all(source.take is not None for source in loader.sources):
@@ -121,14 +125,15 @@ class Job:
             table = collect.summarize(block)
         else:
             offsets = self.source.plan.locate(row_indices)
-            table, counts = self._reduce(collect, list(offsets), offsets, self.progress and counted)
-            self._count.reads += counted * len(offsets) / self.source.plan.n_blocks
-        if counted and counts.usable and self.purpose is Purpose.FIT:
+            table, counts = self._reduce(collect, list(offsets), offsets, self.progress and not is_spot_check)
+            if not is_spot_check:
+                self._count.reads += len(offsets) / self.source.plan.n_blocks
+        if not is_spot_check and counts.usable and self.purpose is Purpose.FIT:
             counts.check_most_left(self.source, margin=_STANDARD_DEVIATIONS * math.sqrt(len(row_indices)))
         return table.in_row_order()
 
     def _table_bytes(self, count: int) -> int:
-        return int(count * (self.source.row_bytes + TABLE_BYTES))
+        return int(count * (self.source.row_bytes + TABLE_BYTES_PER_ROW))
 
     def _reduce(
         self, reduction: Reduction[S], blocks: Sequence[int], offsets: Mapping[int, np.ndarray], progress: bool

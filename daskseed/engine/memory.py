@@ -7,6 +7,8 @@ from dask.utils import format_bytes
 from daskseed.errors import TooLargeError
 
 DEFAULT_BUDGET = 10**9
+# The smallest merge holds two inputs and an output.
+_SUMMARIES_PER_MERGE = 3
 # A centre is held as a row, as a point and as a float64 sum, and once more while it is replaced.
 _BYTES_PER_CENTER_VALUE = 32
 
@@ -19,8 +21,8 @@ class Budget:
 
     @property
     def summary(self) -> int:
-        """The largest summary: the smallest merge has two inputs and an output."""
-        return self.total // 3
+        """The largest summary."""
+        return self.total // _SUMMARIES_PER_MERGE
 
     def fan_in(self, summary_bytes: int, most: int) -> int:
         return max(2, min(most, self.total // max(summary_bytes, 1) - 1))
@@ -28,12 +30,16 @@ class Budget:
     def require(self, summary_bytes: float, what: str, remedy: str) -> None:
         if summary_bytes > self.summary:
             raise TooLargeError(
-                f"{what} would need {format_bytes(int(3 * summary_bytes))}, but memory_budget is "
+                f"{what} would need {format_bytes(int(_SUMMARIES_PER_MERGE * summary_bytes))}, but memory_budget is "
                 f"{format_bytes(self.total)}; {remedy}, or raise memory_budget."
             )
 
     def require_centers(self, k: int, width: int) -> None:
-        self.require(k * width * _BYTES_PER_CENTER_VALUE / 3, f"k={k} centres of {width} features", "use a smaller k")
+        self.require(
+            k * width * _BYTES_PER_CENTER_VALUE / _SUMMARIES_PER_MERGE,
+            f"k={k} centres of {width} features",
+            "use a smaller k",
+        )
 
 
 @dataclass(frozen=True)

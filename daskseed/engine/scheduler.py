@@ -183,7 +183,7 @@ def current_scheduler() -> Scheduler:
     return LocalScheduler(get)
 
 
-def counted(opened: Opened) -> Source:
+def with_known_length(opened: Opened) -> Source:
     """A source, after the computations that it takes to learn its length."""
     while isinstance(opened, Uncounted):
         opened = opened.finish(current_scheduler().compute_collections(opened.counts))

@@ -35,7 +35,7 @@ def _bytes_held(value: Any) -> int:
 
 @dataclass(frozen=True, repr=False)
 class ReadTasks(Generic[S]):
-    """One node of the graph, which all tasks in a process share. It survives the loss of every worker."""
+    """One node of the graph, which all tasks in a process share. The scheduler can send it to a new worker."""
 
     reduction: Reduction[S]
     loader: BlockLoader

@@ -1,6 +1,7 @@
 """The tree reduction that every read is.
 
-Its shape follows from the blocks alone. So sums are taken in one order, and results are the same
+Its shape follows from the blocks, the budget and whether the data is remote, never from the workers. So sums
+ are taken in one order, and results are the same
 bit for bit on any scheduler and any number of workers.
 """
 

@@ -92,15 +92,20 @@ def _label_map(existing: Existing, format: str) -> Sequence[str] | None:
     labels = _zarr_metadata(existing, LABEL_NAME)
     if labels["attributes"]["format"] != format:
         return None
-    coordinates = labels["attributes"].get("coordinates", "").split()
-    return _files_of_arrays(existing, [LABEL_NAME, *labels["dimension_names"], *coordinates])
+    if labels["data_type"] != "int32":
+        return None
+    # xarray copies our attributes into a user's own store, so they list what we wrote. 0.1.0 listed only coordinates.
+    linked = [*labels["dimension_names"], *labels["attributes"].get("coordinates", "").split()]
+    return _files_of_arrays(existing, [LABEL_NAME, *labels["attributes"].get("written_with", linked)])
 
 
 def _parquet_parts(existing: Existing, format: str) -> Sequence[str] | None:
     def is_ours(name: str) -> bool:
         with existing.open(name) as file:
-            metadata = require("pyarrow.parquet", "tables").read_schema(file).metadata
-        return bool(metadata and metadata.get(b"format") == format.encode())
+            schema = require("pyarrow.parquet", "tables").read_schema(file)
+        # Arrow keeps our metadata when a user adds a column, so it counts ours. 0.1.0 always wrote two.
+        metadata = schema.metadata or {}
+        return metadata.get(b"format") == format.encode() and int(metadata.get(b"columns", 2)) == len(schema)
 
     return [name for name in existing.files if _PARQUET_PART.fullmatch(name) and is_ours(name)] or None
 

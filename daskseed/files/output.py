@@ -76,7 +76,8 @@ class Output:
         for name in inputs:
             real = real_path(name)
             nested = real.is_relative_to(self.target) or self.target.is_relative_to(real)
-            if nested or (exists and os.path.exists(real) and real.samefile(self.target)):
+            is_matched = glob.has_magic(name) and self.target.match(str(real))
+            if nested or is_matched or (exists and os.path.exists(real) and real.samefile(self.target)):
                 raise ArgumentError(
                     f"the output {self.name} would replace or change the input {name}; choose another output."
                 )

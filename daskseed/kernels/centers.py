@@ -82,7 +82,7 @@ class Centers:
         if is_sparse(rows):
             found = Nearest(*sparse.nearest(values, picks, self._by_columns(points), self.norm))
             if len(sums):
-                add_rows(rows, picks, found.labels, weights, sums)
+                sum_by_label(rows, picks, found.labels, weights, sums)
             return found
         if self.norm != SQUARES or not products.worthwhile(len(picks), rows.shape[1], len(points)):
             return Nearest(*dense.nearest(values, picks, points, self.norm, weights, sums))
@@ -101,7 +101,7 @@ def costs_to(rows: Rows, center: np.ndarray, norm: int) -> np.ndarray:
     return dense.costs_to(for_kernel(rows), for_kernel(center[None].astype(np.float64)), norm)
 
 
-def add_rows(rows: Rows, picks: np.ndarray, labels: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
+def sum_by_label(rows: Rows, picks: np.ndarray, labels: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
     """Add each picked row, times its weight, to the sum that its entry in `labels` names."""
     module = sparse if is_sparse(rows) else dense
-    module.add_rows(for_kernel(rows), picks, labels, for_kernel(weights), sums)
+    module.sum_by_label(for_kernel(rows), picks, labels, for_kernel(weights), sums)

@@ -4,6 +4,7 @@ import numpy as np
 
 from daskseed.kernels.jit import inner, kernel
 from daskseed.kernels.panels import VECTOR_BYTES, fill_panel, new_panel, tiles
+from daskseed.kernels.target import LABEL, LEAST, SECOND
 
 
 @kernel
@@ -68,15 +69,15 @@ def nearest(
     for start in range(0, count, len(lane_rows)):
         fill_panel(rows, picks, start, lane_rows, panel)
         for lane in range(len(lane_rows)):
-            state[0, lane] = np.inf
-            state[1, lane] = np.inf
-            state[2, lane] = 0
+            state[LEAST, lane] = np.inf
+            state[SECOND, lane] = np.inf
+            state[LABEL, lane] = 0
         tiles.keep_two_nearest(panel, centers, norm, state)
         for lane in range(min(len(lane_rows), count - start)):
             i = lane_rows[lane]
-            label = int(state[2, lane])
-            second = float(state[1, lane])
-            if not state[0, lane] * slack + floor < second or (second == np.inf and len(centers) > 1):
+            label = int(state[LABEL, lane])
+            second = float(state[SECOND, lane])
+            if not state[LEAST, lane] * slack + floor < second or (second == np.inf and len(centers) > 1):
                 label, second = _settle(rows, i, centers, norm)
             labels[start + lane] = label
             second_costs[start + lane] = second
@@ -101,7 +102,9 @@ def all_costs(rows: np.ndarray, picks: np.ndarray, centers: np.ndarray, norm: in
 
 
 @kernel
-def add_rows(rows: np.ndarray, picks: np.ndarray, labels: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
+def sum_by_label(
+    rows: np.ndarray, picks: np.ndarray, labels: np.ndarray, weights: np.ndarray, sums: np.ndarray
+) -> None:
     """Add each picked row, times its weight, to the sum that its entry in `labels` names."""
     for p in range(len(picks)):
         i = picks[p]

@@ -1,7 +1,7 @@
 """The metrics, in one table, and the spaces in which they measure rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,7 @@ class Space:
 
     metric: str = "euclidean"
     norm: int = SQUARES
-    center: str = "mean"  # the kind of centre that suits the metric
+    center_kind: str = "mean"  # the kind of centre that suits the metric
     scaling: Scaling | None = None
 
     row_noun = "rows"
@@ -52,7 +52,7 @@ class Space:
         return rows if self.scaling is None else self.scaling.apply(rows)
 
     def project(self, points: R) -> R:
-        """The nearest points that the space holds, such as for a mean of its points."""
+        """The nearest points that the space holds, such as for a mean of its points. Doing it twice changes nothing."""
         return points
 
     def embed(self, rows: R) -> R:
@@ -95,9 +95,7 @@ class Space:
         """Moving all rows and centres alike changes no distance, and would fill sparse rows in; so it is left out."""
         if self.scaling is None:
             return self
-        return Space(
-            self.metric, self.norm, self.center, Scaling(np.zeros_like(self.scaling.offset), self.scaling.scale)
-        )
+        return replace(self, scaling=Scaling(np.zeros_like(self.scaling.offset), self.scaling.scale))
 
 
 class Sphere(Space):

@@ -3,3 +3,7 @@
 SQUARES = 0
 ABSOLUTES = 1
 LARGEST = 2
+NORMS = (SQUARES, ABSOLUTES, LARGEST)
+
+PRODUCTS = -1
+"""In place of a norm, where a tile takes dot products."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from daskseed.kernels.jit import inner
 from daskseed.kernels.norms import ABSOLUTES, SQUARES
-from daskseed.kernels.target import TARGET
+from daskseed.kernels.target import LABEL, LEAST, SECOND, SQUARED_LENGTH, TARGET
 
 _VECTOR_BYTES = TARGET.vector_bytes
 
@@ -44,12 +44,12 @@ def _multiply(panel: np.ndarray, centers: np.ndarray, c: int, totals: np.ndarray
 @inner
 def _keep_two_least(values: np.ndarray, c: int, state: np.ndarray) -> None:
     for lane in range(len(values)):
-        least = state[0, lane]
+        least = state[LEAST, lane]
         larger = values[lane] if values[lane] > least else least
-        state[1, lane] = larger if larger < state[1, lane] else state[1, lane]
+        state[SECOND, lane] = larger if larger < state[SECOND, lane] else state[SECOND, lane]
         if values[lane] < least:
-            state[0, lane] = values[lane]
-            state[2, lane] = c
+            state[LEAST, lane] = values[lane]
+            state[LABEL, lane] = c
 
 
 @inner
@@ -75,7 +75,7 @@ def shift_panel(panel: np.ndarray, origin: np.ndarray, state: np.ndarray) -> Non
     for j in range(origin.shape[1]):
         for lane in range(panel.shape[1]):
             panel[j, lane] -= origin[0, j]
-            state[3, lane] += panel[j, lane] * panel[j, lane]
+            state[SQUARED_LENGTH, lane] += panel[j, lane] * panel[j, lane]
 
 
 @inner

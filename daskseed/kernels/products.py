@@ -10,11 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from daskseed.kernels.blas_threads import serial_blas
-from daskseed.kernels.dense import add_rows
+from daskseed.kernels.dense import sum_by_label
 from daskseed.kernels.jit import kernel
 from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.panels import fill_panel, new_panel, tiles
+from daskseed.kernels.target import LABEL, LEAST, SECOND, SQUARED_LENGTH
 
+# Below these, shifting the rows costs more than products save.
+_LEAST_WIDTH = 8
+_LEAST_CENTERS = 24
+_LEAST_WORK = 10**6
 # From this width and number of centres on, a panel outgrows the cache and BLAS is worth its set-up.
 _BLAS_WIDTH = 512
 _BLAS_CENTERS = 128
@@ -28,7 +33,7 @@ _HUGE_TILE_BYTES = 2**23
 
 def worthwhile(count: int, width: int, k: int) -> bool:
     """Whether to search by products. Work that is split among threads is always above this size."""
-    return width >= 8 and k >= 24 and count * width * k >= 10**6
+    return width >= _LEAST_WIDTH and k >= _LEAST_CENTERS and count * width * k >= _LEAST_WORK
 
 
 @kernel
@@ -59,13 +64,13 @@ def _search_panels(
         for lane in range(min(len(lane_rows), count - start)):
             i = lane_rows[lane]
             p = start + lane
-            label = int(state[2, lane])
+            label = int(state[LABEL, lane])
             least = tiles.cost(rows, i, centers, label, SQUARES)
-            gap = np.float64(state[1, lane]) - state[0, lane]
+            gap = np.float64(state[SECOND, lane]) - state[LEAST, lane]
             labels[p] = label
             costs[p] = least
             second_costs[p] = least + gap
-            size = state[3, lane] + least
+            size = state[SQUARED_LENGTH, lane] + least
             # The winner is sure if it leads by more than the products' rounding error, and nothing overflowed.
             sure[p] = (width + 8) * (limits.eps * size + limits.tiny) < gap < np.inf and size < limits.max / 8
             if sure[p] and len(sums):
@@ -113,7 +118,7 @@ def _finish(
         from_origin[p] = tiles.cost(rows, picks[p], origin, 0, SQUARES)
 
 
-def _search_tiles(
+def _search_by_blas(
     rows: np.ndarray, picks: np.ndarray, centers: np.ndarray, origin: np.ndarray, factors: np.ndarray
 ) -> tuple[np.ndarray, ...]:
     count = len(picks)
@@ -171,7 +176,7 @@ def screen(
     if width < _HUGE_WIDTH and (width < _BLAS_WIDTH or len(centers) < _BLAS_CENTERS):
         return _search_panels(rows, picks, centers, factors.origin, factors.lines, weights, sums)
     with np.errstate(all="ignore"):
-        labels, costs, second_costs, sure = _search_tiles(rows, picks, centers, factors.origin, factors.lines)
+        labels, costs, second_costs, sure = _search_by_blas(rows, picks, centers, factors.origin, factors.lines)
     if len(sums):
-        add_rows(rows, picks[sure], labels[sure], weights, sums)
+        sum_by_label(rows, picks[sure], labels[sure], weights, sums)
     return labels, costs, second_costs, sure

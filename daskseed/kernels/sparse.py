@@ -174,7 +174,7 @@ def all_costs(rows: Csr, picks: np.ndarray, centers: Columns, norm: int) -> np.n
 
 
 @kernel
-def add_rows(rows: Csr, picks: np.ndarray, labels: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
+def sum_by_label(rows: Csr, picks: np.ndarray, labels: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
     """Add each picked row, times its weight, to the sum that its entry in `labels` names."""
     data, indices, indptr = rows
     for p in range(len(picks)):

@@ -7,6 +7,9 @@ from llvmlite import binding
 
 from daskseed.errors import ArgumentError
 
+LEAST, SECOND, LABEL, SQUARED_LENGTH = range(4)
+"""The lines of a search's state, which has a column for each row of a panel."""
+
 
 @dataclass(frozen=True)
 class Target:

@@ -13,10 +13,9 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from daskseed.kernels.norms import ABSOLUTES, LARGEST, SQUARES
+from daskseed.kernels.norms import ABSOLUTES, LARGEST, NORMS, PRODUCTS, SQUARES
 from daskseed.kernels.target import TARGET
 
-_PRODUCTS = 3  # in place of a norm: a dot product
 _VECTORS = TARGET.vectors
 _CENTERS = 6
 
@@ -79,7 +78,7 @@ class _Vectors:
         return self.builder.select(self.builder.fcmp_ordered(relation, left, right), left, right)
 
     def add_up(self, norm: int, total: Any, left: Any, right: Any) -> Any:
-        if norm == _PRODUCTS:
+        if norm == PRODUCTS:
             return self.call("fmuladd", left, right, total)
         difference = self.builder.fsub(left, right)
         if norm == SQUARES:
@@ -89,7 +88,7 @@ class _Vectors:
 
     def for_each_norm(self, chosen: Any) -> Iterator[int]:
         """Emit the caller's code once for each norm, under a branch on the one chosen at run time."""
-        for norm in (SQUARES, ABSOLUTES, LARGEST):
+        for norm in NORMS:
             with self.builder.if_then(self.builder.icmp_signed("==", chosen, chosen.type(norm))):
                 yield norm
 
@@ -150,7 +149,7 @@ def keep_two_least_products(_: Any, panel: Any, centers: Any, state: Any) -> Any
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         code = _Vectors(context, builder, signature, args)
-        code.sweep(code.keep_two_least, [_PRODUCTS])
+        code.sweep(code.keep_two_least, [PRODUCTS])
 
     return types.void(panel, centers, state), emit
 
@@ -168,7 +167,7 @@ def shift_panel(_: Any, panel: Any, origin: Any, state: Any) -> Any:
             for v, total in enumerate(totals):
                 place = code.at(panel, loop.index, code.rows, v * code.lanes)
                 code.store(shifted := builder.fsub(code.load(place), offset), place)
-                builder.store(code.add_up(_PRODUCTS, builder.load(total), shifted, shifted), total)
+                builder.store(code.add_up(PRODUCTS, builder.load(total), shifted, shifted), total)
         infinite = code.spread(code.scalar(float("inf")))
         for v, total in enumerate(totals):
             for row, value in enumerate((infinite, infinite, code.type(None), builder.load(total))):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from daskseed.kernels.centers import add_rows
+from daskseed.kernels.centers import sum_by_label
 from daskseed.kernels.rows import Rows, as_dense, is_sparse
 
 CENTERS = ("mean", "median", "mode")
@@ -19,7 +19,7 @@ def cluster_centers(
     """The centre, in float64, of the picked rows with each label; NaN for a label that none has."""
     if kind == "mean":
         sums = np.zeros((k, rows.shape[1]))
-        add_rows(rows, picks, labels, weights, sums)
+        sum_by_label(rows, picks, labels, weights, sums)
         return means(sums, np.bincount(labels, weights[picks], k))
     centers = np.full((k, rows.shape[1]), np.nan)
     order = np.argsort(labels, kind="stable")

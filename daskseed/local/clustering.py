@@ -56,6 +56,7 @@ class Clustering:
     def add_greedily(self, most: int, random: Randomness) -> None:
         """Add a batch of points by greedy k-means++ (Arthur and Vassilvitskii 2007, section 6)."""
         sample = self.sample
+        # Candidates are held dense, so their number is bounded; but never below what the centres themselves take.
         room = max(_MOST_CANDIDATE_VALUES // self.centers.shape[1], len(self) + most) // _TRIALS
         n_candidates = _TRIALS * max(1, min(most, _MOST_PICKS, len(self) // 2, room))
         n_tests = min(_LEAST_TEST_POINTS + _TEST_POINTS_PER_CENTER * len(self), _MOST_TEST_POINTS)
@@ -161,7 +162,7 @@ class Clustering:
     def _update_means(self) -> None:
         """Work out the means of the clusters whose points have changed."""
         sample = self.sample
-        kind = sample.space.center
+        kind = sample.space.center_kind
         stale = np.flatnonzero(self._mean_is_stale)
         picks = np.flatnonzero(self._mean_is_stale[self.labels])
         labels = _renumbered(self.labels[picks], self._mean_is_stale)

@@ -60,22 +60,25 @@ class _Allowance:
 
     def spent(self) -> float:
         """The share that has been used."""
-        share = (self._sample.work - self._began) / self._total
-        due = min(int(share * PROGRESS_STEPS), PROGRESS_STEPS)
+        return (self._sample.work - self._began) / self._total
+
+    def _show_progress(self) -> None:
+        due = min(int(self.spent() * PROGRESS_STEPS), PROGRESS_STEPS)
         self._advance(due - self._shown)
         self._shown = due
-        return share
 
     def run_lloyd(self, clustering: Clustering, tolerance: float, steps: int, until: float) -> None:
         for _ in range(steps):
-            if not clustering.step(tolerance) or self.spent() > until:
+            has_moved = clustering.step(tolerance)
+            self._show_progress()
+            if not has_moved or self.spent() > until:
                 return
 
     def grow(self, clustering: Clustering, count: int, random: Randomness) -> None:
         """Add centres by greedy k-means++ until there are `count`."""
         while len(clustering) < count and clustering.cost > 0:
             clustering.add_greedily(count - len(clustering), random)
-            self.spent()
+            self._show_progress()
 
 
 def solve(
@@ -121,7 +124,8 @@ def _swap(best: Clustering, k: int, random: Randomness, allowance: _Allowance) -
         trial.drop(len(trial) - k)
         allowance.run_lloyd(trial, _ROUGH_TOLERANCE, _STEPS_AFTER_DROPPING, _AFTER_DROPPING_UNTIL)
         if trial.cost > best.cost * (1 - _LEAST_GAIN):
-            failures += size == 1
+            if size == 1:
+                failures += 1
             size = -(-size // 2)
         else:
             failures = 0

@@ -24,12 +24,11 @@ def draw_by_weight(job: Job, count: int, start: int = 0) -> tuple[RowTable, np.n
     tried = 0
     for attempt in range(_GATHERS):
         lacking = count - len(drawn)
-        # Draw a fifth more than the share of usable rows so far calls for, but no more than a few times `count`.
-        batch = min(int(1.2 * lacking * (tried + 1) / (len(drawn) + 1)) + 2, 4 * count + 12) if attempt else count
+        batch = _retry_size(lacking, len(drawn), tried, count) if attempt else count
         stream = random.child(start, attempt) if attempt else random
         row_indices = job.weights.draw(stream.uniforms(batch, start), job.n_rows)
         distinct, slots = np.unique(row_indices, return_inverse=True)
-        table = job.gather(distinct, counted=count > 1)
+        table = job.gather(distinct, is_spot_check=count == 1)
         if not attempt and len(table) == len(distinct):
             return table, slots
         usable = row_indices[np.isin(row_indices, table.row_indices)][:lacking]
@@ -47,11 +46,16 @@ def draw_by_weight(job: Job, count: int, start: int = 0) -> tuple[RowTable, np.n
     return sample.table, in_tick_order(sample.selections[0])
 
 
-def add_rows(chosen: ChosenRows, table: RowTable, slots: np.ndarray) -> None:
+def _retry_size(lacking: int, usable: int, tried: int, count: int) -> int:
+    """A fifth more draws than the share of usable rows so far calls for, but no more than a few times `count`."""
+    return min(int(1.2 * lacking * (tried + 1) / (usable + 1)) + 2, 4 * count + 12)
+
+
+def choose_rows(chosen: ChosenRows, table: RowTable, slots: np.ndarray) -> None:
     """Add a few of a table's rows as centres."""
     few = table.take(slots)
     chosen.add(few, chosen.space.embed(few.rows), np.arange(len(slots)))
 
 
 def choose_first(job: Job, chosen: ChosenRows) -> None:
-    add_rows(chosen, *draw_by_weight(job, 1))
+    choose_rows(chosen, *draw_by_weight(job, 1))

@@ -37,7 +37,7 @@ def _spot_check(job: Job) -> str:
     """A digest of a few runs of rows, from the first to the last. It refuses other data before any full read."""
     n = job.n_rows
     starts = np.linspace(0, max(n - _ROWS_PER_SPOT, 0), _SPOTS).astype(np.int64)
-    table = job.gather(np.unique(np.minimum(starts[:, None] + np.arange(_ROWS_PER_SPOT), n - 1)), counted=False)
+    table = job.gather(np.unique(np.minimum(starts[:, None] + np.arange(_ROWS_PER_SPOT), n - 1)), is_spot_check=True)
     return str(Randomness(0).child(table.row_indices.tolist(), row_digests(table.rows).tolist()).key)
 
 

@@ -23,7 +23,7 @@ def fit(
     callback: Callback | None = None,
     checkpoint: Checkpoint | None = None,
 ) -> Run:
-    """The run with the least cost. Its `ending` is None if the callback stopped it."""
+    """The run with the least cost. Its `ending` may be None, if the callback stopped the fit."""
     member_quota(job, k, options.center, options.cluster_sample_size)  # refuse before the first read
     runs = checkpoint.load() if checkpoint else {}
     read = checkpoint.read if checkpoint else job.read

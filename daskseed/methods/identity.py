@@ -8,7 +8,7 @@ from daskseed.engine.job import Job
 def identity(job: Job) -> dict[str, Any]:
     source = job.source
     # A raster's band numbers, not their descriptions, are what version 1 of these formats recorded.
-    columns = source.schema.other_names or source.schema.columns
+    columns = source.schema.columns and (source.schema.other_names or source.schema.columns)
     return {
         "shape": [*source.plan.shape, source.width],
         "columns": columns and list(columns),

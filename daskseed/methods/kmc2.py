@@ -7,7 +7,7 @@ import numpy as np
 from daskseed.engine.job import Job
 from daskseed.kernels.centers import costs_to
 from daskseed.local.chains import Proposals, run_chains
-from daskseed.methods.by_weight import add_rows, draw_by_weight
+from daskseed.methods.by_weight import choose_rows, draw_by_weight
 from daskseed.methods.candidates import chains_at_once
 from daskseed.methods.choosing import choosing
 from daskseed.methods.kmpp import ExactDraws
@@ -26,7 +26,7 @@ def kmc2(job: Job, k: int, m: int = CHAIN_LENGTH) -> Seeds:
             table, slots = draw_by_weight(job, first + chains * m, start=drawn)
             drawn += len(slots)
             if first:
-                add_rows(chosen, table, slots[:1])
+                choose_rows(chosen, table, slots[:1])
             table = replace(table, costs=costs_to(chosen.space.embed(table.rows), chosen.points[0], chosen.norm))
             proposals = Proposals(table, slots[first:].reshape(chains, m), odds=np.ones(len(table)))
             run_chains(chosen, proposals, job.random.child("chains"), exact.draw, remember=False)

@@ -13,7 +13,7 @@ from daskseed.kernels.rows import Rows
 from daskseed.local.chosen_rows import ChosenRows
 from daskseed.local.rejection import Pool
 from daskseed.local.threads import nearest_in_threads
-from daskseed.methods.by_weight import add_rows, choose_first
+from daskseed.methods.by_weight import choose_first, choose_rows
 from daskseed.methods.choosing import choosing, too_few_rows
 from daskseed.methods.table import Seeds
 from daskseed.summaries.draws import Clocks, Draws, draws_bytes, in_tick_order
@@ -52,7 +52,7 @@ class ExactDraws:
     def first(self) -> None:
         if self._fits:
             table = self._whole()
-            add_rows(self._chosen, table, self._job.random.child("by weight").choice(table.weights, 1))
+            choose_rows(self._chosen, table, self._job.random.child("by weight").choice(table.weights, 1))
         else:
             choose_first(self._job, self._chosen)
 

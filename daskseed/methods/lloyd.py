@@ -12,7 +12,7 @@ import numpy as np
 from daskseed.engine.job import Job
 from daskseed.methods.update import member_quota, next_centers
 from daskseed.summaries.block import Reduction
-from daskseed.summaries.step import ClusterTotals, LloydStep, Step
+from daskseed.summaries.step import ClusterTotals, LloydStep, StepSummary
 from daskseed.summaries.strata import Strata
 from daskseed.summaries.values import ValuesByRegion
 
@@ -35,7 +35,7 @@ class Solution:
     centers: np.ndarray
     cost: float
     sizes: np.ndarray
-    step: int
+    step: int  # how many steps led to these centres
     labels: ValuesByRegion | None = None
 
 
@@ -52,7 +52,7 @@ class Run:
 
 
 def lloyd(
-    job: Job, run: Run, options: LloydOptions, read: Callable[[Reduction[Step]], Step]
+    job: Job, run: Run, options: LloydOptions, read: Callable[[Reduction[StepSummary]], StepSummary]
 ) -> Iterator[tuple[Run, Solution]]:
     """Yield the state after each read, and the centres that the read measured."""
     k = len(run.centers)
@@ -68,13 +68,16 @@ def lloyd(
         following = next_centers(job, run.centers, step, members, options.center)
 
         is_still = np.array_equal(following, run.centers)
-        is_slow = abs(run.last_cost - now.cost) <= options.tol * now.cost or now.step - best.step >= _PATIENCE
+        is_within_tol = abs(run.last_cost - now.cost) <= options.tol * now.cost
+        has_stalled = now.step - best.step >= _PATIENCE
         ending = None
-        if is_still or (is_slow and step.totals.weights.all()):
+        if is_still or ((is_within_tol or has_stalled) and step.totals.weights.all()):
             ending = "converged"
         elif now.step == options.max_iter:
             ending = "max_iter"
         # As in scikit-learn, the step that finds nothing to change counts.
-        run = Run(following, run.reads + 1, now.cost, best, now.step + is_still, ending)
+        run = Run(
+            following, reads=run.reads + 1, last_cost=now.cost, best=best, n_iter=now.step + is_still, ending=ending
+        )
         del step, centers  # or they would be held during the next read
         yield run, replace(now, labels=None)

@@ -15,7 +15,7 @@ from daskseed.methods.by_weight import choose_first
 from daskseed.methods.choosing import choosing, too_few_rows
 from daskseed.methods.kmpp import kmpp
 from daskseed.methods.table import Seeds
-from daskseed.summaries.rings import ROW_BYTES, Anchors, RingSample
+from daskseed.summaries.rings import SAMPLE_BYTES_PER_ROW, Anchors, RingSample
 
 logger = logging.getLogger("daskseed")
 
@@ -31,7 +31,7 @@ _NEGLIGIBLE_WEIGHT = 1e-9  # as a share of the least
 def sample_rows(job: Job, k: int, wanted: int | None) -> int:
     """The size of the sample. The default is capped by the budget; a size that was asked for must fit."""
     least = min(_LEAST_ROWS_PER_CENTER * k, job.n_rows)
-    row_bytes = job.source.row_bytes + ROW_BYTES
+    row_bytes = job.source.row_bytes + SAMPLE_BYTES_PER_ROW
     if wanted is None:
         job.budget.require(least * row_bytes, f"the smallest sample for k={k}, {least:,} rows,", "use a smaller k")
         return min(max(_ROWS_PER_CENTER * k, _LEAST_ROWS), int(job.budget.summary // row_bytes))

@@ -9,9 +9,9 @@ from daskseed.kernels.rows import Rows, as_dense, is_sparse
 from daskseed.local.centers import cluster_centers, means
 from daskseed.methods.choosing import too_few_rows
 from daskseed.summaries.sampling import SampledRows
-from daskseed.summaries.step import Step
+from daskseed.summaries.step import StepSummary
 from daskseed.summaries.strata import Strata
-from daskseed.summaries.table import TABLE_BYTES
+from daskseed.summaries.table import TABLE_BYTES_PER_ROW
 
 _LEAST_MEMBERS = 32
 _ROWS_TO_TEST_DISCRETE = 10_000
@@ -23,14 +23,14 @@ def member_quota(job: Job, k: int, center: str, cluster_sample_size: int) -> tup
     """The rows that a step keeps for medians or modes, over all clusters, and their size in bytes."""
     if center == "mean":
         return 0, 0
-    row_bytes = job.source.row_bytes + 2 * TABLE_BYTES
+    row_bytes = job.source.row_bytes + 2 * TABLE_BYTES_PER_ROW
     least = min(k * min(_LEAST_MEMBERS, cluster_sample_size), job.n_rows)
     job.budget.require(least * row_bytes, f'center="{center}" with k={k}', "use a smaller k")
     quota = min(k * cluster_sample_size, job.rows_in_budget)
     return quota, int(min(quota, job.n_rows) * row_bytes)
 
 
-def next_centers(job: Job, centers: np.ndarray, step: Step, members: Strata | None, kind: str) -> np.ndarray:
+def next_centers(job: Job, centers: np.ndarray, step: StepSummary, members: Strata | None, kind: str) -> np.ndarray:
     """The centres after a step, in the data's units. The step has totals for every cluster."""
     totals = step.totals
     k, width = centers.shape

@@ -45,7 +45,22 @@ def coordinates_of(source: Source, grid: Grid) -> Any:
     with source.origin.reading():
         cube = grid.coordinates.to_dataset().drop_encoding().compute()
     stacked = [dim for dim in grid.dims if dim in cube.xindexes and cube.xindexes.is_multi(dim)]
-    return cube.reset_index(stacked).reset_coords()
+    cube = cube.reset_index(stacked).drop_vars(LABEL_NAME, errors="ignore")
+    for name, values in list(cube.coords.items()):
+        # Intervals, categories and times with a zone are pandas' own, so they are written as text.
+        is_plain = isinstance(values.dtype, np.dtype) and (
+            values.dtype != object or hasattr(values.values.flat[0], "calendar")
+        )
+        attributes = {key: _plain(value) for key, value in values.attrs.items()}
+        cube = cube.assign_coords(
+            {name: (values.dims, values.values if is_plain else values.values.astype(str).astype(object), attributes)}
+        )
+    return cube.reset_coords()
+
+
+def _plain(value: Any) -> Any:
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 def _write_coordinates(source: Source, grid: Grid, draft: Draft) -> dict[str, Any]:
@@ -54,4 +69,4 @@ def _write_coordinates(source: Source, grid: Grid, draft: Draft) -> dict[str, An
     cube.to_zarr(draft.path, mode="w-", zarr_format=3, consolidated=False, write_empty_chunks=True)
     links = {"coordinates": " ".join(map(str, cube.data_vars))} if cube.data_vars else {}
     crs = {name: value if isinstance(value, dict) else str(value) for name, value in grid.crs.items()}
-    return links | crs | {"nodata": -1}
+    return links | crs | {"nodata": -1, "written_with": list(map(str, cube.variables))}

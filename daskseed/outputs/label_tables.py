@@ -34,7 +34,9 @@ class _WriteParts(Reduction[None]):
             else {"row": np.arange(rows.start, rows.stop)}
         )
         columns[LABEL_NAME + "_" * (LABEL_NAME in columns)] = block.fill_out(labels_in(self.centers, block), -1)
-        table = pa.table(columns, metadata={"format": LABELS.format, "version": str(LABELS.version)})
+        table = pa.table(
+            columns, metadata={"format": LABELS.format, "version": str(LABELS.version), "columns": str(len(columns))}
+        )
         with self.draft.writing():
             parquet.write_table(table, self.draft.path / f"part-{rows.start:020d}.parquet", write_page_checksum=True)
 

@@ -28,6 +28,7 @@ class Listing:
     location: Location
     files: Sequence[File]
     is_single: bool  # the path named a file, which is therefore data whatever its name
+    is_pattern: bool = False
 
 
 def natural_order(path: str) -> list[int | str]:
@@ -123,7 +124,12 @@ def list_files(location: Location, check_table_format: bool = True) -> Listing:
         if check_table_format:
             _refuse_table_formats(location, root, list(found))
         visible = sorted((path for path in found if not _is_hidden(path.removeprefix(root))), key=natural_order)
-        return Listing(location, [_file(location, path, found[path]) for path in visible], is_single=False)
+        return Listing(
+            location,
+            [_file(location, path, found[path]) for path in visible],
+            is_single=False,
+            is_pattern=details is None,
+        )
 
 
 def _refuse_table_formats(location: Location, root: str, paths: Sequence[str]) -> None:

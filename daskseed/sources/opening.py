@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -77,6 +78,8 @@ def _open_files(listings: Sequence[Listing], name: str, options: Options) -> Sou
     found = [_data_files(each) for each in listings]
     format = _one_format([format for format, _ in found], name)
     files = [file for _, own in found for file in own]
+    if twice := [path for path, count in Counter(file.path for file in files).items() if count > 1]:
+        raise DataError(f"{next(file.name for file in files if file.path == twice[0])} is named twice; name it once.")
     if len(files) > 1 and not format.joins_files:
         raise DataError(f"{name} names {len(files):,} {format.name} files, which cannot be joined; pass one of them.")
     source = format.open(files, options)
@@ -134,8 +137,11 @@ def _data_files(found: Listing) -> tuple[Format, Sequence[File]]:
     """The format at a path, and its files. In a folder, files of no data format are passed over."""
     name = found.location.name
     if found.is_single:
-        return _format_of(found.files[0]), found.files
+        format = _format_of(found.files[0])
+        return _BY_NAME["CSV"] if format is _BY_NAME["text"] else format, found.files
     formats = {file: _by_suffix(file) for file in found.files}
+    if found.is_pattern:  # it matches what the user means
+        formats = {file: _BY_NAME["CSV"] if format is _BY_NAME["text"] else format for file, format in formats.items()}
     # A read-me, or an archive of the parts, may lie beside them.
     if any(format and format.joins_files for format in formats.values()):
         formats = {file: format if format and format.joins_files else None for file, format in formats.items()}

@@ -29,11 +29,14 @@ class Schema:
     """The names of a source's features and rows."""
 
     columns: tuple[str, ...] | None = None
-    other_names: tuple[str, ...] | None = None  # the numbers of bands whose descriptions are their names
+    other_names: tuple[str, ...] | None = (
+        None  # numbers that a model may know the features by: of bands, or pandas' own
+    )
     is_table: bool = False
     id_names: tuple[str, ...] = ()
     grid: Grid | None = None
     index: Any = None  # the pandas index of rows that are in memory
+    has_stored_index: bool = False  # a table's files keep the index that pandas gave its rows
     frame: Any = None  # for a Dask DataFrame: a `PartitionedFrame`
 
 

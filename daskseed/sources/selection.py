@@ -41,12 +41,14 @@ def select_features(source: Source, features: Sequence[int]) -> Source:
 def match_features(source: Source, names: Sequence[str] | None, width: int) -> Source:
     """The source with a model's features, in the model's order. Where both have names, those decide."""
     own = source.schema.columns
-    if names and own and tuple(names) != own:
-        for candidates in (own, source.schema.other_names or ()):
+    numbers = tuple(map(str, range(width)))
+    if names and tuple(names) != own:
+        for candidates in (own or (), source.schema.other_names or ()):
             found = positions(names, candidates)
             if None not in found:
                 return select_features(source, [j for j in found if j is not None])
-        raise _mismatch(names, own)
+        if own and tuple(names) != numbers:  # pandas' own numbers hold no one to their names
+            raise _mismatch(names, own)
     if source.width != width:
         raise MismatchError(f"X has {source.width} features, but KMeans is expecting {width} features as input.")
     return source

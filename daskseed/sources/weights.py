@@ -16,7 +16,7 @@ from daskseed.sources.names import listing
 from daskseed.sources.opening import is_path, zarr_version
 from daskseed.sources.plan import block_rows
 from daskseed.sources.schema import Grid
-from daskseed.sources.source import Opened, Source, check_numbers
+from daskseed.sources.source import Opened, Source, Uncounted, check_numbers
 
 _NAME = "sample_weight"
 _BY_POSITION = f"pass {_NAME}.to_numpy() if it is in the order of the rows"
@@ -26,8 +26,19 @@ def open_weights(weights: Any, source: Source) -> Opened:
     """One weight for each row of the source, in row order, as a source of one column."""
     if isinstance(weights, Source):
         return weights
-    if is_a(weights, "xarray:DataArray") and source.schema.grid is not None:
-        return _open_values(_on_grid(weights, source.schema.grid, source), source)
+    grid = source.schema.grid
+    if is_a(weights, "dask.dataframe:Series") and source.schema.index is not None:  # the data is in memory too
+        return Uncounted(weights, lambda series: open_weights(series, source))
+    if is_a(weights, "pandas:Series") and grid is not None and set(weights.index.names) <= set(grid.dims):
+        weights = weights.to_xarray()
+    if is_a(weights, "xarray:DataArray"):
+        from daskseed.sources.arrays.cubes import decoded
+
+        weights = decoded(weights)
+        if grid is not None:
+            return _open_values(_on_grid(weights, grid, source), source)
+        if source.schema.index is not None and weights.indexes:
+            weights = weights.to_series()
     if source.origin.order_is_unclear:
         raise ArgumentError(
             f"{_NAME} is matched to the rows by position, but the files of {source.origin.name} sort one way by their "
@@ -95,9 +106,11 @@ def _in_row_order(weights: Any, source: Source) -> Any:
     if index is None:
         # Rows that were read from files are numbered from 0, in all or in each file.
         numbered = own.dtype.kind in "iu" and own.name is None and (own.is_monotonic_increasing or not own.is_unique)
-        if source.schema.is_table and not numbered:
+        # And a stored index may be in any order, of which the numbers from 0 say nothing.
+        is_unclear = source.schema.has_stored_index and is_a(own, "pandas:RangeIndex")
+        if source.schema.is_table and (is_unclear or not numbered):
             raise ArgumentError(
-                f"{_NAME} has an index of its own, which cannot be matched to rows that are not in memory; "
+                f"{_NAME} has an index that cannot be matched to rows that are not in memory; "
                 f"name a column with weight=, or {_BY_POSITION}."
             )
         return weights
@@ -138,7 +151,11 @@ def aligned(array: Any, indexes: Any, sizes: dict[Any, int], what: str) -> Any:
     for dim in array.dims:
         if dim in array.indexes and dim in indexes and not array.indexes[dim].equals(indexes[dim]):
             own = array.indexes[dim]
-            places = own.get_indexer(indexes[dim]) if own.is_unique else np.array([-1])
+            wanted = indexes[dim]
+            if own.dtype != wanted.dtype and own.dtype.kind == wanted.dtype.kind == "f":
+                own = own.astype(np.float32)
+                wanted = wanted.astype(np.float32)
+            places = own.get_indexer(wanted) if own.is_unique else np.array([-1])
             if (places < 0).any():
                 raise ArgumentError(
                     f"{what} has other {dim!r} coordinates than the data, such as no {indexes[dim][places.argmin()]}; "

@@ -12,10 +12,8 @@ from daskseed.kernels import keyed
 from daskseed.kernels.centers import Centers
 from daskseed.kernels.keyed import Randomness
 from daskseed.summaries.block import Block
-from daskseed.summaries.sampling import SampledRows, SamplingRead, Selection, Selector
-from daskseed.summaries.table import TABLE_BYTES
-
-_ENTRY_BYTES = 20
+from daskseed.summaries.sampling import ENTRY_BYTES, SampledRows, SamplingRead, Selection, Selector
+from daskseed.summaries.table import TABLE_BYTES_PER_ROW
 
 
 class Clocks(Selector):
@@ -50,7 +48,7 @@ def in_tick_order(selection: Selection) -> np.ndarray:
 
 def draws_bytes(count: int, n_rows: int, row_bytes: float) -> int:
     """The most that a summary of `count` draws holds."""
-    return int(count * _ENTRY_BYTES + min(count, n_rows) * (TABLE_BYTES + row_bytes))
+    return int(count * ENTRY_BYTES + min(count, n_rows) * (TABLE_BYTES_PER_ROW + row_bytes))
 
 
 @dataclass

@@ -16,9 +16,9 @@ from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.rows import Rows, as_dense, for_kernel
 from daskseed.summaries.block import Block
-from daskseed.summaries.sampling import SampledRows, SamplingRead
+from daskseed.summaries.sampling import ENTRY_BYTES, SampledRows, SamplingRead
 from daskseed.summaries.strata import Strata
-from daskseed.summaries.table import TABLE_BYTES
+from daskseed.summaries.table import TABLE_BYTES_PER_ROW
 
 _RINGS = 2048  # the exponents of float64
 _SIZE_CLASSES = 4
@@ -31,9 +31,11 @@ _ROWS_FOR_MEDIAN = 256
 # k centres would leave. A small group that such anchors fail to set apart either adds little to the cost, or has
 # enough rows for the half of the sample that is drawn by weight.
 _COST_FACTOR = 30
+# A row is close to its anchor if its cost is within this factor of the median.
+_CLOSE_FACTOR = 30
 
-ROW_BYTES = TABLE_BYTES + 12 + 20
-"""What the sample holds for a row besides its values: the table's columns, its strata, and its entry."""
+SAMPLE_BYTES_PER_ROW = TABLE_BYTES_PER_ROW + 3 * 4 + ENTRY_BYTES
+"""What the sample holds for a row besides its values: the table's columns, its three strata, and its entry."""
 
 
 def _rings(costs: np.ndarray, floor: float) -> np.ndarray:
@@ -86,7 +88,7 @@ class RingSample(SamplingRead):
         self.random = random
         self.usual_rows = usual_rows
         self.anchors = anchors
-        self.summary_bytes = int(size * (row_bytes + ROW_BYTES))
+        self.summary_bytes = int(size * (row_bytes + SAMPLE_BYTES_PER_ROW))
         self.selectors: list[Strata] = [
             Strata(size // 2, 1, random.child("by weight")),
             Strata(size // 4, _RINGS, random.child("global")),
@@ -94,42 +96,53 @@ class RingSample(SamplingRead):
         ]
 
     def summarize(self, block: Block) -> SampledRows:
-        costs = block.costs_to(self.first)
-        usable = np.flatnonzero(block.weights > 0)
-        strata = [np.zeros(len(costs), np.int32)] * 3
-        local_costs = costs
-        floor = 0.0
-        if len(usable):
-            anchors = self._pick_anchors(block, usable) if self.anchors is None else self.anchors.centers
-            labels, local_costs, _ = block.nearest(anchors)
-            floor = float(np.median(local_costs[usable[:: max(1, len(usable) // _ROWS_FOR_MEDIAN)]]))
-            if self.anchors is None:
-                # Sizes are compared with those in a full block; else a short one would have no rare anchor to boost.
-                usual_size = len(usable) * max(1, self.usual_rows / len(costs)) / len(anchors)
-                # Only close rows count, since an anchor in a tiny group may be the nearest to a large group too.
-                close = (local_costs <= _COST_FACTOR * floor) & (block.weights > 0)
-                classes = _size_classes(np.bincount(labels, close, len(anchors)), usual_size)
-            else:
-                classes = _size_classes(self.anchors.sizes, self.anchors.sizes.mean())
-            strata[1:] = _rings(costs, floor), _rings(local_costs, floor) + (classes * _RINGS)[labels]
-        selections = [selector.select(block, own) for selector, own in zip(self.selectors, strata, strict=True)]
-        return SampledRows.of(block, selections, local_costs, strata=strata)
+        first_costs = block.costs_to(self.first)
+        weighted = np.flatnonzero(block.weights > 0)
+        one_stratum = np.zeros(len(first_costs), np.int32)
+        if not len(weighted):
+            return self._select(block, [one_stratum] * len(self.selectors), first_costs)
+        anchors = self._pick_anchors(block, weighted) if self.anchors is None else self.anchors.centers
+        labels, anchor_costs, _ = block.nearest(anchors)
+        median = float(np.median(anchor_costs[weighted[:: max(1, len(weighted) // _ROWS_FOR_MEDIAN)]]))
+        if self.anchors is None:
+            classes = self._own_size_classes(
+                block, len(weighted), labels, anchor_costs <= _CLOSE_FACTOR * median, len(anchors)
+            )
+        else:
+            classes = _size_classes(self.anchors.sizes, self.anchors.sizes.mean())
+        global_rings = _rings(first_costs, median)
+        # A local stratum is a ring around the anchors of one size class.
+        local_rings = _rings(anchor_costs, median) + (classes * _RINGS)[labels]
+        return self._select(block, [one_stratum, global_rings, local_rings], anchor_costs)
 
-    def _pick_anchors(self, block: Block, usable: np.ndarray) -> Centers:
+    def _select(self, block: Block, strata: list[np.ndarray], costs: np.ndarray) -> SampledRows:
+        selections = [selector.select(block, own) for selector, own in zip(self.selectors, strata, strict=True)]
+        return SampledRows.of(block, selections, costs, strata=strata)
+
+    def _own_size_classes(
+        self, block: Block, n_weighted: int, labels: np.ndarray, is_close: np.ndarray, n_anchors: int
+    ) -> np.ndarray:
+        # The usual size is that in a full block, so that the anchors of a short one can count as rare.
+        usual_size = n_weighted * max(1, self.usual_rows / len(labels)) / n_anchors
+        # Only close rows count, since an anchor in a tiny group may be the nearest to a large group too.
+        sizes = np.bincount(labels, is_close & (block.weights > 0), n_anchors)
+        return _size_classes(sizes, usual_size)
+
+    def _pick_anchors(self, block: Block, weighted: np.ndarray) -> Centers:
         """The shortest start of a k-means++ run, on some of the block's rows, that leaves little enough cost."""
         random = self.random.child("anchors", block.row_indices[0])
         norm = block.space.norm
         count = min(
-            max(_LEAST_ROWS_FOR_ANCHORS, _ROWS_PER_ANCHOR * min(self.k, _MOST_ANCHORS)), max(len(usable) // 4, 1)
+            max(_LEAST_ROWS_FOR_ANCHORS, _ROWS_PER_ANCHOR * min(self.k, _MOST_ANCHORS)), max(len(weighted) // 4, 1)
         )
         most = min(self.k, _MOST_ANCHORS, max(count // 2, 1))
-        some = block.points[usable[(random.child("rows").uniforms(count) * len(usable)).astype(np.int64)]]
+        some = block.points[weighted[(random.child("rows").uniforms(count) * len(weighted)).astype(np.int64)]]
         # By the triangle inequality, a pick cannot win a row whose own pick is over twice the row's distance away.
         picks, totals = walks.spread_out(
             for_kernel(some), count, random.uniforms(most), 4.0 if norm == SQUARES else 2.0, norm
         )
-        # The run stands in for k centres. If it stopped at `most` < k, its last cost is about k / most times theirs,
-        # and the factor is cut by as much.
+        # The last total estimates the cost of k centres. Where the run made only `most` picks, it is too high
+        # by about k / most, so the factor is cut by as much.
         enough = totals <= totals[-1] * max(2, _COST_FACTOR * most / self.k)
         return Centers(as_dense(some[picks[: np.argmax(enough) + 1]]), norm)
 

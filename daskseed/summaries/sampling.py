@@ -9,6 +9,9 @@ import numpy as np
 from daskseed.summaries.block import Block, Reduction
 from daskseed.summaries.table import RowTable
 
+ENTRY_BYTES = 20
+"""A selection's key, slot and stratum for one row."""
+
 
 @dataclass(frozen=True, eq=False)
 class Selection:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from daskseed.kernels.centers import Centers, add_rows
+from daskseed.kernels.centers import Centers, sum_by_label
 from daskseed.kernels.rows import is_sparse
 from daskseed.kernels.totals import add_at, cluster_totals
 from daskseed.summaries.block import Block, Reduction
@@ -70,14 +70,14 @@ def _sparse_sums(rows: Any, places: np.ndarray, weights: Any, count: int) -> Any
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class StepSummary:
     totals: ClusterTotals
     costliest: RowTable  # where empty clusters can move to, costliest first
     members: SampledRows | None  # for medians and modes
     labels: ValuesByRegion
 
 
-class LloydStep(Reduction[Step]):
+class LloydStep(Reduction[StepSummary]):
     """With `members`, it samples each cluster; without, it sums each cluster's rows."""
 
     def __init__(
@@ -91,7 +91,7 @@ class LloydStep(Reduction[Step]):
         self._spare_rows = max(1, min(_SPARE_ROWS, _MOST_SPARE_VALUES // centers.points.shape[1]))
         self.max_fan_in = 2 if self.summary_bytes > _LARGE_SUMMARY_BYTES else 8
 
-    def summarize(self, block: Block) -> Step:
+    def summarize(self, block: Block) -> StepSummary:
         # Summing for all the centres during the search is fastest, where those sums are no larger than the block.
         sums_all = self.members is None and self.centers.points.size <= block.rows.size
         sums: Any
@@ -109,18 +109,18 @@ class LloydStep(Reduction[Step]):
         if self.members is not None:
             members = SampledRows.of(block, [self.members.select(block, labels)], costs, strata=[labels])
         regions = [(block.region, block.fill_out(labels, -1))] if self.keep_labels else []
-        return Step(
+        return StepSummary(
             ClusterTotals(clusters, totals[0], totals[1], totals[2], sums),
             RowTable.of(block, costliest, costs),
             members,
             regions,
         )
 
-    def merge(self, summaries: Sequence[Step]) -> Step:
+    def merge(self, summaries: Sequence[StepSummary]) -> StepSummary:
         tables = [step.costliest for step in summaries]
         spare = RowTable.join(tables, [np.arange(len(table)) for table in tables])
         samples = [step.members for step in summaries if step.members]
-        return Step(
+        return StepSummary(
             ClusterTotals.merged([step.totals for step in summaries]),
             spare.take(np.lexsort((spare.row_indices, -spare.costs))[: self._spare_rows]),
             merge_samples(samples, [self.members]) if self.members else None,
@@ -132,5 +132,5 @@ def _sums(block: Block, places: np.ndarray, count: int) -> Any:
     if is_sparse(block.points):
         return _sparse_sums(block.points, places, block.weights, count)
     sums = np.zeros((count, block.rows.shape[1]))
-    add_rows(block.points, np.arange(len(places)), places, block.weights, sums)
+    sum_by_label(block.points, np.arange(len(places)), places, block.weights, sums)
     return sums

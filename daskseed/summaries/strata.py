@@ -52,6 +52,7 @@ class Strata(Selector):
         cuts = np.full(len(self.bounds), np.inf)
         for stratum, entries, share in self._full_strata(selection):
             cuts[stratum] = np.partition(selection.keys[entries], share)[share]
+        # Threads share this without a lock: a lost update only leaves a bound looser than it could be.
         self.bounds = np.minimum(self.bounds, cuts)
         return selection.take(np.flatnonzero(selection.keys <= cuts[selection.strata]))
 

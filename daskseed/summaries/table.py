@@ -9,7 +9,7 @@ import numpy as np
 from daskseed.kernels.rows import stack, stack_picked
 from daskseed.summaries.block import Block, Reduction
 
-TABLE_BYTES = 24
+TABLE_BYTES_PER_ROW = 24
 """What a table holds for a row, besides its values."""
 
 

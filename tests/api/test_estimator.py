@@ -213,6 +213,12 @@ def test_a_partial_of_our_function_gets_the_fits_metric_and_weights(X):
     np.testing.assert_array_equal(first.cluster_centers_, second.cluster_centers_)
 
 
+def test_pandas_own_column_numbers_count_as_names_where_the_data_has_them(X):
+    model = KMeans(8, random_state=0).fit(pd.DataFrame(X))
+    for other in (pd.DataFrame(X).iloc[:, ::-1], frame(X), X):
+        np.testing.assert_array_equal(model.predict(other), model.labels_)
+
+
 @pytest.mark.parametrize("make", [pd.DataFrame, pa.table, polars.DataFrame, polars.LazyFrame])
 def test_predict_takes_the_models_columns_by_name(X, make):
     model = KMeans(8, random_state=0).fit(frame(X))

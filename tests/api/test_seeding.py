@@ -10,11 +10,12 @@ import sklearn.cluster
 import zarr
 
 import daskseed
+from daskseed.methods.table import METHODS as TABLE
 from tests import oracles
 from tests.stores import LAYOUTS, blobs, write_zarr
 
 PICKERS = [daskseed.kmpp, daskseed.kmc2, daskseed.afkmc2, daskseed.afkmc2_c]
-METHODS = [*PICKERS, daskseed.seed, daskseed.kmeans_parallel]
+METHODS = [getattr(daskseed, name) for name, method in TABLE.items() if method.is_public]
 
 
 @pytest.mark.parametrize("method", PICKERS)

@@ -41,3 +41,17 @@ def test_an_absent_library_gives_the_install_command(X, tmp_path):
     done = subprocess.run([sys.executable, "-c", code, "info", tmp_path / "t.csv"], capture_output=True, text=True)
     assert done.returncode == 1
     assert re.fullmatch(r"daskseed: this needs pyarrow.*pip install \".\[tables\]\".*\n", done.stderr)
+
+
+def test_filters_as_people_type_them(command, X, tmp_path):
+    frame(X).assign(lang=["en", "de", "fr", "a, b"] * 1000).to_parquet(tmp_path / "t.parquet")
+    for text, rows in {
+        "lang!='en'": 3,
+        "lang not in [en, de]": 2,
+        'lang == "a, b"': 1,
+        "lang in ('a, b',fr)": 2,
+    }.items():
+        assert re.search(f"rows +{rows},000", command("info", "t.parquet", "--filters", text))
+    for text in ("lang!==en", "lang!=en and a>2"):
+        assert "not a condition" in command("info", "t.parquet", "--filters", text, ok=False)
+    assert "dummy" not in command("info", "t.parquet", '{"secret": "dummy"}', ok=False)

@@ -9,12 +9,13 @@ import daskseed
 from daskseed.engine import tree
 from daskseed.engine.counts import RowCounts
 from daskseed.engine.tasks import Partial
+from daskseed.methods.table import METHODS as TABLE
 from daskseed.summaries.sampling import SampledRows
 from daskseed.summaries.table import RowTable
 from tests import oracles
 from tests.stores import blobs, opened_files, write_zarr
 
-METHODS = [daskseed.kmpp, daskseed.kmc2, daskseed.afkmc2, daskseed.afkmc2_c, daskseed.seed, daskseed.kmeans_parallel]
+METHODS = [getattr(daskseed, name) for name, method in TABLE.items() if method.is_public]
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
 

@@ -6,6 +6,8 @@ import threading
 
 import dask.array as da
 import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 import xarray as xr
 import zarr
@@ -143,3 +145,18 @@ def test_a_pickled_model_holds_no_rows(X, tmp_path, form):
     pickled = pickle.dumps(model)
     assert len(pickled) < X.nbytes / 50
     np.testing.assert_array_equal(pickle.loads(pickled).predict(X), np.ravel(model.labels_))
+
+
+def test_what_a_user_has_made_of_our_labels_is_kept(model, X, tmp_path):
+    data = daskseed.read(
+        cube(X).assign_coords({"land use": 1, "cluster": 2, "bin": ("x", pd.cut(range(40), 4))}), **BAND
+    )
+    for _ in range(2):
+        model.write_labels(data, tmp_path / "m.zarr", overwrite=True)
+    to_zarr(xr.open_zarr(tmp_path / "m.zarr").assign_coords(survey=3), tmp_path / "mine.zarr")
+    model.write_labels(frame(X), tmp_path / "t.parquet")
+    (part,) = (tmp_path / "t.parquet").iterdir()
+    pq.write_table(pq.read_table(part).append_column("note", [X[:, 0]]), part)
+    for name, source in {"mine.zarr": data, "t.parquet": frame(X)}.items():
+        with pytest.raises(OutputExistsError):
+            model.write_labels(source, tmp_path / name, overwrite=True)

@@ -1,5 +1,6 @@
 import gzip
 
+import numpy as np
 import pytest
 
 import daskseed
@@ -80,6 +81,7 @@ REFUSED = {
     "an open quote": (NAMED.replace("k7,", '"Big Joe,'), "quote that is not closed"),
     "a late open quote": (NAMED.replace("k5000,", '"Big Joe,'), "quote that is not closed"),
     "a quote that a later one closes": (NAMED.replace("k5000,", '"Joe,').replace("k5009,", '"Sue",'), "not closed"),
+    "an open quote in the last column": ("a,b,name\n" + "1.5,2,\n" * 2000 + '1,2,"x\n1.5,\n', "not closed"),
     "gaps above a word": ("1.5,,2.5\n4.5,?,1.5\n" + BODY * 5, r"row 1, column 'column1' .* '\?'"),
     "a word in the first row": ("1.5,n.d.,2.5\n" + BODY * 5, "could be a header or a row"),
     "a word below one name": ("x\nn.d.\n" + "1.5\n" * 9, "row 0, column 'x' .* 'n.d.'.*header="),
@@ -95,7 +97,7 @@ REFUSED = {
 def test_a_file_that_cannot_be_trusted(read, form):
     text, message = REFUSED[form]
     with pytest.raises(ValueError, match=message):
-        read(text, id="name" if text[:4] == "name" else None).array.compute()
+        read(text, id="name" if "name" in str(text[:9]) else None).array.compute()
 
 
 @pytest.mark.parametrize(
@@ -106,6 +108,12 @@ def test_a_file_that_cannot_be_trusted(read, form):
         ("0,1\n1.5,2.5\n", {"header": None}, ("column0", "column1"), [[0, 1], [1.5, 2.5]]),
         ("p,q\n\na,b\n1.5,2.5\n", {"header": 1}, ("a", "b"), [[1.5, 2.5]]),
         ("a\n1,5\n2,5\n", {"sep": ";"}, ("a",), [[1.5], [2.5]]),
+        ("a b c\n1.5  2\n3.5 4 5\n", {"sep": " ", "missing": "skip"}, ("a", "b", "c"), [[3.5, 4, 5]]),
+        ("title,\n,\na,b\n1.5,2.5\n", {"header": 2}, ("a", "b"), [[1.5, 2.5]]),
+        ("a\n1,5\n2,5\n", {"decimal": ","}, ("a",), [[1.5], [2.5]]),
+        ('a, n, b\n1.5, "x, y", 2\n', {"columns": ["a", "b"]}, ("a", "b"), [[1.5, 2]]),
+        ('a,n\n1.5,"Acme\n12, Main St"\n2.5,y\n', {"columns": "a"}, ("a",), [[1.5], [2.5]]),
+        ("a\n-3.4028235e+38\n2.5\n", {"nodata": np.finfo("f4").min, "missing": "skip"}, ("a",), [[2.5]]),
         ("a:b\n1.5:2\n", {"sep": ":"}, ("a", "b"), [[1.5, 2]]),
         ("a;b\n1,234;2\n", {"decimal": ","}, ("a", "b"), [[1.234, 2]]),
         ("größe,b\n1.5,2\n".encode("cp1252"), {"encoding": "cp1252"}, ("größe", "b"), [[1.5, 2]]),

@@ -156,6 +156,8 @@ def write_scene(path, order=(0, 1, 2), **more):
 def test_bands_go_by_their_descriptions_and_keep_their_scales(tmp_path):
     scene = rioxarray.open_rasterio(write_scene(tmp_path / "a.tif", scales=(1, 2, 3)))
     np.testing.assert_array_equal(rows(scene, **BAND), VALUES[5:] * [1, 2, 3])
+    np.testing.assert_array_equal(rows(scene.sel(band=[3, 2]), **BAND), VALUES[5:, [2, 1]] * [3, 2])
+    np.testing.assert_array_equal(rows(zarr.array(VALUES, attributes={"scales": [1, 2, 3]})), VALUES)
     scene = rioxarray.open_rasterio(write_scene(tmp_path / "b.tif"))
     model = daskseed.KMeans(4, random_state=0).fit(daskseed.read(scene, **BAND))
     assert model.feature_names_in_.tolist() == ["red", "green", "blue"]

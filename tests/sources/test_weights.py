@@ -59,7 +59,7 @@ def test_a_series_is_matched_by_its_index(X, tmp_path):
     with pytest.raises(ArgumentError, match="another index"):
         assert_weighs(table, X, WEIGHTS, weights.set_axis(table.index + 1))
     table.to_parquet(tmp_path / "t.parquet")
-    with pytest.raises(ArgumentError, match="index of its own"):
+    with pytest.raises(ArgumentError, match="cannot be matched"):
         assert_weighs(tmp_path / "t.parquet", X, WEIGHTS, weights)
     assert_weighs(tmp_path / "t.parquet", X, WEIGHTS, weights.to_numpy())
 
@@ -100,3 +100,29 @@ def test_a_column_or_variable_as_the_weight(X, tmp_path):
         np.testing.assert_array_equal(daskseed.afkmc2(data, 5, random_state=0), expected)
     with pytest.raises(ArgumentError, match="given too"):
         assert_weighs(data, X, WEIGHTS, WEIGHTS)
+
+
+def test_an_index_counts_wherever_it_tells_rows_apart(X, tmp_path):
+    table, weights = frame(X), pd.Series(WEIGHTS)
+    lazy, lazy_weights = dd.from_pandas(table, 4), dd.from_pandas(weights, 3)
+    assert_weighs(lazy.shuffle("a"), X, WEIGHTS, weights)
+    assert_weighs(table[::-1], X, WEIGHTS, lazy_weights)
+    assert_weighs(table[::-1], X, WEIGHTS, weights.to_xarray())
+    numbered_in_each_file = lazy.reset_index(drop=True)
+    for each in (weights, lazy_weights):
+        assert_weighs(numbered_in_each_file, X, WEIGHTS, each)
+    with pytest.raises(ArgumentError, match="another index"):
+        assert_weighs(numbered_in_each_file.shuffle("a"), X, WEIGHTS, weights)
+    table[::-1].set_axis(list(range(3999, -1, -1))).to_parquet(tmp_path / "t.parquet")
+    with pytest.raises(ArgumentError, match="cannot be matched"):
+        assert_weighs(tmp_path / "t.parquet", X, WEIGHTS, weights)
+
+
+def test_weights_are_unpacked_and_may_have_narrower_coordinates(X, tmp_path):
+    image = cube(X)
+    packed = image.y.copy(data=np.arange(25, dtype="u2")).assign_attrs(scale_factor=0.5)
+    expected = np.tile(np.repeat(np.arange(25) / 2, 40), 4)
+    assert_weighs(daskseed.read(image, **BAND), X, expected, packed.assign_coords(y=image.y.astype("f4")))
+    image.to_dataset().assign(w=packed.where(packed != 7, 65535)).to_netcdf(tmp_path / "c.nc", engine="h5netcdf")
+    with pytest.raises(ArgumentError, match="is nan"):
+        assert_weighs(daskseed.read(tmp_path / "c.nc", weight="w", **BAND), X, expected)

@@ -10,8 +10,8 @@ import numpy as np
 from daskseed.errors import ArgumentError, DataError
 from daskseed.extras import require
 from daskseed.sources.arrays.held import held_source
-from daskseed.sources.arrays.layout import Layout
-from daskseed.sources.arrays.packing import Packing, float_object_packing, packing_of
+from daskseed.sources.arrays.layout import Layout, value_layout
+from daskseed.sources.arrays.packing import float_object_packing, packing_of
 from daskseed.sources.names import choose_component, listing
 from daskseed.sources.options import Options
 from daskseed.sources.schema import Grid, Schema
@@ -20,7 +20,10 @@ from daskseed.sources.source import SKIP_BY_DEFAULT, Source, check_numbers
 xarray = require("xarray", "xarray")
 
 OpenVariables: TypeAlias = Callable[[Sequence[Any], Sequence[Layout]], Source]
-"""Gives a source over the chosen variables, whose layouts have no packing yet."""
+"""Gives a source over the chosen variables, with their layouts."""
+
+Pack: TypeAlias = Callable[[Any, Layout, Options], Layout]
+"""Gives a variable's layout with the packing that its stored values need."""
 
 _OPTIONS = ("component", "columns", "feature_dim", "weight")
 
@@ -40,8 +43,46 @@ def stored_packing(variable: Any, layout: Layout, options: Options, is_netcdf: b
     """The layout with the packing that a variable's attributes, and any `more` that it lacks, declare."""
     bands = [dim for axis, dim in enumerate(variable.dims) if dim == "band" or (axis,) == layout.feature_axes]
     band_shape = tuple(size if [dim] == bands[:1] else 1 for dim, size in variable.sizes.items())
-    packing = packing_of(more | variable.attrs, layout.stored_type, options.nodata, band_shape, is_netcdf)
+    packing = packing_of(
+        more | variable.attrs | _band_scales(variable), layout.stored_type, options.nodata, band_shape, is_netcdf
+    )
     return replace(layout, packing=packing)
+
+
+def _band_places(variable: Any, attribute: str) -> list[Any] | None:
+    """Each band's item of an attribute that lists all the bands of a raster.
+
+    rioxarray keeps descriptions and scales so, and no selection changes the list; so a band's number finds its own.
+    """
+    items = variable.attrs.get(attribute)
+    if "band" not in variable.coords or not isinstance(items, list | tuple | np.ndarray):
+        return None
+    bands = np.ravel(variable["band"].values)
+    is_listed = bands.dtype.kind in "iu" and bands.min() >= 1 and bands.max() <= len(items)
+    return [items[band - 1] for band in bands] if is_listed else None
+
+
+def _band_scales(variable: Any) -> dict[str, Any]:
+    found = {"scale_factor": _band_places(variable, "scales"), "add_offset": _band_places(variable, "offsets")}
+    return {name: values for name, values in found.items() if values is not None}
+
+
+def object_packing(variable: Any, layout: Layout, options: Options) -> Layout:
+    if variable.dtype.kind == "f":
+        return replace(layout, packing=float_object_packing(variable, options.nodata))
+    return stored_packing(variable, layout, options)
+
+
+def decoded(variable: Any, pack: Pack = object_packing) -> Any:
+    """A DataArray of one value for each row, with its packing undone and NaN for its no-data."""
+    packing = pack(variable, value_layout(variable.ndim, variable.dtype), Options()).packing
+    if packing is None:
+        return variable
+
+    def decode(values: np.ndarray) -> np.ndarray:
+        return packing.decode(values).astype(packing.dtype)
+
+    return xarray.apply_ufunc(decode, variable, dask="parallelized", output_dtypes=[packing.dtype], keep_attrs=False)
 
 
 def _choose_variables(cube: Any, options: Options) -> list[Any]:
@@ -82,18 +123,9 @@ def _labels(variable: Any, dim: Any) -> list[str]:
 
 
 def _described_labels(variable: Any, dim: Any) -> list[str]:
-    """The labels along a dimension, or the descriptions of a raster's bands.
-
-    rioxarray keeps those in one attribute, which no selection changes; so each band's number finds its own.
-    """
-    descriptions = variable.attrs.get("long_name")
-    bands = variable[dim].values
-    is_list = dim == "band" and dim in variable.coords and np.ndim(descriptions) == 1
-    if is_list and bands.dtype.kind in "iu" and bands.min() >= 1 and bands.max() <= len(descriptions):
-        names = [str(descriptions[band - 1] or "") for band in bands]
-        if all(names) and len(set(names)) == len(names):
-            return names
-    return _labels(variable, dim)
+    """The labels along a dimension, or the descriptions of a raster's bands."""
+    names = [str(name or "") for name in (dim == "band" and _band_places(variable, "long_name")) or ()]
+    return names if names and all(names) and len(set(names)) == len(names) else _labels(variable, dim)
 
 
 def _feature_names(
@@ -129,18 +161,17 @@ def _grid(cube: Any, variables: Sequence[Any], dims: Sequence[Any], feature_dims
     return Grid(tuple(dims), coordinates.drop_dims(feature_dims, errors="ignore").coords, crs, one_row)
 
 
-def _weights(cube: Any, options: Options) -> Any:
+def _weights(cube: Any, options: Options, pack: Pack) -> Any:
     if options.weight is None:
         return None
     if options.weight not in cube.variables:
         raise ArgumentError(f"the cube has no variable {options.weight!r}; give weight= one of {listing(list(cube))}.")
     weights = cube[options.weight].reset_coords(drop=True) if options.weight not in cube.dims else cube[options.weight]
-    if weights.dtype.kind != "f" or "_FillValue" in weights.attrs:
-        weights = xarray.decode_cf(weights.to_dataset(name="weights"), decode_times=False)["weights"]
-    return weights.chunk("auto") if "source" in weights.encoding or "preferred_chunks" in weights.encoding else weights
+    in_file = "source" in weights.encoding or "preferred_chunks" in weights.encoding
+    return decoded(weights.chunk("auto") if in_file else weights, pack).drop_attrs()
 
 
-def open_cube(cube: Any, options: Options, kind: str, open_variables: OpenVariables) -> Source:
+def open_cube(cube: Any, options: Options, kind: str, pack: Pack, open_variables: OpenVariables) -> Source:
     """Choose the variables of a Dataset, and lay them side by side."""
     options.allow("a cube", *_OPTIONS)
     variables = _choose_variables(cube, options)
@@ -156,31 +187,22 @@ def open_cube(cube: Any, options: Options, kind: str, open_variables: OpenVariab
             )
         own = [dim for dim in feature_dims if dim in variable.dims]
         shape = tuple(variable.sizes[dim] for dim in own)
-        layouts.append(Layout(variable.get_axis_num(dims), variable.get_axis_num(own), shape, variable.dtype))
+        layout = Layout(variable.get_axis_num(dims), variable.get_axis_num(own), shape, variable.dtype)
+        layouts.append(pack(variable, layout, options))
     schema = Schema(
         columns=_feature_names(variables, feature_dims, _described_labels),
         other_names=_feature_names(variables, feature_dims, _labels),
         grid=_grid(cube, variables, dims, feature_dims),
     )
     source = open_variables(variables, layouts)
-    return replace(source, kind=kind, schema=schema, weights=_weights(cube, options), missing=SKIP_BY_DEFAULT)
+    return replace(source, kind=kind, schema=schema, weights=_weights(cube, options, pack), missing=SKIP_BY_DEFAULT)
 
 
 def open_xarray(cube: Any, options: Options) -> Source:
     """A Dataset or DataArray, with the values that the user sees in it."""
     if not hasattr(cube, "data_vars"):
         cube = cube.to_dataset(name="values" if cube.name is None or cube.name in cube.coords else cube.name)
-
-    def packing(variable: Any, layout: Layout) -> Packing | None:
-        if variable.dtype.kind == "f":
-            return float_object_packing(variable, options.nodata)
-        return stored_packing(variable, layout, options).packing
-
-    def open_variables(variables: Sequence[Any], layouts: Sequence[Layout]) -> Source:
-        layouts = [replace(layout, packing=packing(v, layout)) for v, layout in zip(variables, layouts, strict=True)]
-        return object_source(variables, layouts)
-
-    return open_cube(cube, options, "xarray", open_variables)
+    return open_cube(cube, options, "xarray", object_packing, object_source)
 
 
 def object_source(variables: Sequence[Any], layouts: Sequence[Layout], in_file: bool = False) -> Source:

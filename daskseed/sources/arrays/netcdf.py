@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -60,11 +61,7 @@ def _open_classic(file: File, signature: bytes, options: Options) -> Source:
     if raw.nbytes > file.size:
         raise StoreError(f"{file.name} is cut short; copy or write it again.")
 
-    def open_variables(variables: Sequence[Any], layouts: Sequence[Layout]) -> Source:
-        layouts = [_packed(variable, layout, options) for variable, layout in zip(variables, layouts, strict=True)]
-        return object_source(variables, layouts, in_file=True)
-
-    source = open_cube(described(raw), options, "NetCDF", open_variables)
+    source = open_cube(described(raw), options, "NetCDF", _packed, partial(object_source, in_file=True))
     if not file.remote:
         raw.close()
     return source
@@ -100,7 +97,7 @@ def _open_netcdf4(file: File, options: Options) -> Source:
         group, options = _find_group(root, options)
         raw = _open_raw(file, "h5netcdf", group)
 
-        def open_variable(variable: Any, layout: Layout) -> tuple[StoredArray, Layout]:
+        def open_variable(variable: Any, layout: Layout) -> StoredArray:
             # NetCDF renames a variable that has the name of a dimension, but is not its coordinate.
             names = (f"{group}/_nc4_non_coord_{variable.name}", f"{group}/{variable.name}")
             dataset = next(root[name] for name in names if name in root)
@@ -109,15 +106,13 @@ def _open_netcdf4(file: File, options: Options) -> Source:
                     f"variable {variable.name!r} is written for only {dataset.shape} of {variable.shape}; "
                     "complete the file."
                 )
-            layout = _packed(variable, replace(layout, stored_type=dataset.dtype), options)
-            return Hdf5Array(dataset, file, options, layout.packing), layout
+            return Hdf5Array(dataset, file, options, layout.packing)
 
         def open_variables(variables: Sequence[Any], layouts: Sequence[Layout]) -> Source:
-            arrays, packed = zip(*map(open_variable, variables, layouts), strict=True)
-            return stored_source("NetCDF", arrays, packed)
+            return stored_source("NetCDF", list(map(open_variable, variables, layouts)), layouts)
 
         try:
-            return open_cube(described(raw), options, "NetCDF", open_variables)
+            return open_cube(described(raw), options, "NetCDF", _packed, open_variables)
         finally:
             if not file.remote:
                 raw.close()

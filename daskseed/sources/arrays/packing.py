@@ -1,5 +1,7 @@
 """What a stored number means: which values are no-data, and the scale and offset of the others."""
 
+import base64
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -12,8 +14,7 @@ from daskseed.kernels.rows import float_type
 # In lower case. NetCDF, GDAL, rioxarray and HDF-EOS each have their own names.
 _NO_DATA_NAMES = ("_fillvalue", "missing_value", "nodata", "_nodata", "nodata_value", "nodatavals", "fillvalue")
 _RANGE_NAMES = ("valid_range", "valid_min", "valid_max")
-PACKING_NAMES = (*_NO_DATA_NAMES, *_RANGE_NAMES, "scale_factor", "scales", "add_offset", "offsets", "_unsigned")
-_UNDECLARED = ("", "none", "null", "n/a")
+PACKING_NAMES = (*_NO_DATA_NAMES, *_RANGE_NAMES, "scale_factor", "add_offset", "_unsigned")
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,14 +89,20 @@ def _numbers(name: str, value: Any) -> np.ndarray:
         return array
     words = [word for item in array for word in _text(item).strip("[]()").replace(",", " ").split()]
     try:
-        return np.array([_number(word) for word in words if word.lower() not in _UNDECLARED])
+        return np.array([_number(word) for word in words])
     except ValueError:
+        if name in _RANGE_NAMES or not re.search(r"\d", _text(value)):  # a remark, which netCDF4 passes over too
+            return np.empty(0)
         raise DataError(
             f"the attribute {name}={value!r} is not a number; correct it, or pass nodata= if it is about no-data."
         ) from None
 
 
 def _number(word: str) -> float:
+    if len(word) == len("AAAAAAAAAAA=") and word.endswith("="):  # how xarray writes a float in Zarr 3
+        return float(np.frombuffer(base64.b64decode(word), "<f8")[0])
+    # CDL marks a number's type with a letter.
+    word = re.sub(r"(?<=[\d.])[fFsSbBlL]$", "", word)
     return int(word) if word.lstrip("+-").isdecimal() else float(word)
 
 
@@ -117,12 +124,9 @@ def _valid_range(attributes: Mapping[str, Any], dtype: np.dtype) -> list[Any]:
     return [bound[0] if len(bound) == 1 and bound[0] in no_data_values(bound, dtype) else None for bound in pair]
 
 
-def _factor(
-    attributes: Mapping[str, Any], names: tuple[str, str], neutral: int, band_shape: tuple[int, ...]
-) -> np.ndarray | None:
-    """A scale or an offset: one value, or one for each band. rioxarray names the latter in the plural."""
-    name = next((name for name in names if attributes.get(name) is not None), None)
-    values = np.empty(0) if name is None else _numbers(name, attributes[name])
+def _factor(attributes: Mapping[str, Any], name: str, neutral: int, band_shape: tuple[int, ...]) -> np.ndarray | None:
+    """A scale or an offset: one value, or one for each band."""
+    values = _numbers(name, attributes.get(name, []))
     if (values == neutral).all():
         return None
     if not np.isfinite(values).all() or len(values) not in (1, max(band_shape, default=1)):
@@ -158,8 +162,8 @@ def packing_of(
         declared = [] if nodata is False else [np.array([nodata])]
     no_data = np.concatenate([np.empty(0, stored), *(no_data_values(values, stored) for values in declared)])
 
-    scale = _factor(attributes, ("scales", "scale_factor"), 1, band_shape)
-    offset = _factor(attributes, ("offsets", "add_offset"), 0, band_shape)
+    scale = _factor(attributes, "scale_factor", 1, band_shape)
+    offset = _factor(attributes, "add_offset", 0, band_shape)
     packing = Packing(stored, np.unique(no_data), valid_range[0], valid_range[1], scale, offset)
     is_plain = not packing.has_no_data and scale is None and offset is None and stored.kind == dtype.kind
     return None if is_plain else packing
@@ -185,8 +189,8 @@ def float_object_packing(variable: Any, nodata: float | Literal[False] | None) -
     if packing is None or nodata is not None:
         return packing
     # xarray scales the values that it reads, and leaves an attribute that it does not know in stored units.
-    scale = variable.encoding.get("scale_factor", 1)
-    offset = variable.encoding.get("add_offset", 0)
+    scale = _numbers("scale_factor", variable.encoding.get("scale_factor", 1))[0]
+    offset = _numbers("add_offset", variable.encoding.get("add_offset", 0))[0]
     scaled = packing.no_data.copy()
     scaled *= scale
     scaled += offset

@@ -162,17 +162,16 @@ def _open_cube(group: Any, location: Location, options: Options) -> Source:
         zarr_format=group.metadata.zarr_format,
     )
 
-    def open_variables(variables: Sequence[Any], layouts: Sequence[Layout]) -> Source:
-        arrays = []
-        packed = []
-        for variable, layout in zip(variables, layouts, strict=True):
-            array = group[variable.name]
-            layout = replace(layout, stored_type=array.dtype)
-            packed.append(stored_packing(variable, layout, options, _FillValue=_no_data_fill(array)))
-            arrays.append(_stored(array, packed[-1].packing, location, options))
-        return stored_source("Zarr", arrays, packed)
+    def pack(variable: Any, layout: Layout, options: Options) -> Layout:
+        return stored_packing(variable, layout, options, _FillValue=_no_data_fill(group[variable.name]))
 
-    return open_cube(described(raw), options, "xarray Zarr", open_variables)
+    def open_variables(variables: Sequence[Any], layouts: Sequence[Layout]) -> Source:
+        pairs = zip(variables, layouts, strict=True)
+        return stored_source(
+            "Zarr", [_stored(group[v.name], own.packing, location, options) for v, own in pairs], layouts
+        )
+
+    return open_cube(described(raw), options, "xarray Zarr", pack, open_variables)
 
 
 def _open_array(array: zarr.Array, location: Location, options: Options) -> Source:
@@ -186,8 +185,6 @@ def _open_array(array: zarr.Array, location: Location, options: Options) -> Sour
             return _open_cube(group, where, replace(options, component=name, feature_dim=feature_dims))
         feature_dims = feature_dims and tuple(list(dims).index(dim) if dim in dims else dim for dim in feature_dims)
         attributes.setdefault("_FillValue", _no_data_fill(array))
-    if str(attributes.get("_FillValue")).endswith("=") and options.nodata is None:  # xarray's base64
-        raise DataError(f"{location.name} is one variable of a store that xarray wrote; pass the whole store.")
     layout = plain_layout(array.shape, array.dtype, feature_dims)
     band_shape = tuple(size if (axis,) == layout.feature_axes else 1 for axis, size in enumerate(array.shape))
     layout = replace(layout, packing=packing_of(attributes, array.dtype, options.nodata, band_shape))

@@ -8,9 +8,8 @@ import bisect
 import io
 import itertools
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -32,10 +31,11 @@ from daskseed.sources.tables.spool import Batch, spooled_source
 arrow_csv = require("pyarrow.csv", "tables")
 
 # The layout is found from this many lines, or from fewer if they are long.
-_HEAD_LINES = 200
+_HEAD_LINES = 1000
 _LEAST_HEAD_LINES = 30
 _HEAD_CHARACTERS = 2**18
-_PARSED_BYTES = 4 * 2**20
+_PARSED_CHARACTERS = 2**22
+_LAST_LINE = "\0end"
 _WORDS = {**dict.fromkeys(MISSING, "nan"), "true": "1", "false": "0"}
 
 
@@ -109,41 +109,57 @@ def _layout(file: File, options: Options) -> CsvLayout | None:
     return find_layout(head, options, file.name)
 
 
+class _Text(io.RawIOBase):
+    """A file as UTF-8 that Arrow can split, with a last line of our own, which an open quote would swallow."""
+
+    def __init__(self, stream: Any, layout: CsvLayout, options: Options) -> None:
+        self._text = io.TextIOWrapper(stream, options.encoding or "utf-8", newline="")
+        self._layout = layout
+        self._rest = f"\n{_LAST_LINE}\n"
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        # A character takes up to 4 bytes, and the line is read to its end.
+        text = self._text.read(size // 8) + self._text.readline()
+        if not text:
+            text = self._rest
+            self._rest = ""
+        elif self._layout.sep == WHITESPACE:  # Arrow splits at one character
+            text = "".join("\t".join(line.split()) + "\n" for line in text.splitlines())
+        elif self._layout.has_space_before_quotes:
+            text = re.sub(f'(?<={re.escape(self._layout.sep)}) +"', '"', text)
+        return text.encode()
+
+    def close(self) -> None:
+        self._text.close()
+
+
 def _cells(file: File, layout: CsvLayout, options: Options) -> Iterator[Any]:
     """The rows below the header, as Arrow batches of text. A short row is padded with nulls."""
     names = list(map(str, range(len(layout.columns))))
-    with _opened(file, options) as stream, ExitStack() as stack:
-        encoding = options.encoding or "utf8"
-        if layout.sep == WHITESPACE:  # Arrow splits at one character
-            lines = _lines(stream, options)
-            stream = stack.enter_context(tempfile.TemporaryFile())
-            stream.writelines(("\t".join(line.split()) + "\n").encode() for line in lines)
-            stream.seek(0)
-            encoding = "utf8"
-        # A block must hold a whole row.
-        block_size = max(min(_PARSED_BYTES, 16 * file.size), 64 * layout.longest_line, 2**16)
+    # A block must hold a whole row, and all the lines above the first.
+    block_size = 8 * max(_PARSED_CHARACTERS, 64 * layout.longest_line)
+    reading = arrow_csv.ReadOptions(
+        use_threads=False, block_size=block_size, skip_rows=layout.lines_above, column_names=names
+    )
+    sep = layout.sep.replace(WHITESPACE, "\t")
+    parsing = arrow_csv.ParseOptions(delimiter=sep, newlines_in_values=True, pad_short_rows=True)
+    converting = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False)
+    with _opened(file, options) as stream, _Text(stream, layout, options) as text:
         try:
-            yield from arrow_csv.open_csv(
-                stream,
-                arrow_csv.ReadOptions(
-                    use_threads=False,
-                    block_size=block_size,
-                    skip_rows=layout.lines_above,
-                    column_names=names,
-                    encoding=encoding,
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=layout.sep.replace(WHITESPACE, "\t"), newlines_in_values=True, pad_short_rows=True
-                ),
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-            )
+            for cells in arrow_csv.open_csv(text, reading, parsing, converting):
+                if len(cells) and cells.column(0)[-1].as_py() == _LAST_LINE:
+                    yield cells[:-1]
+                    return
+                yield cells
         except pa.ArrowInvalid as error:
-            raise _parse_error(str(error), file, options) from None
+            raise _parse_error(str(error), file) from None
+    raise _open_quote(file)
 
 
-def _parse_error(message: str, file: File, options: Options) -> DataError:
-    if "invalid UTF8" in message:
-        return _encoding_error(file, options)
+def _parse_error(message: str, file: File) -> DataError:
     if "straddl" in message:
         return _open_quote(file)
     cause = re.sub(r"^CSV parse error: Row #", "line ", message)
@@ -157,17 +173,19 @@ def _open_quote(file: File, where: str = "") -> DataError:
 
 
 def _check_quotes(cells: Any, layout: CsvLayout, file: File, first_row: int) -> None:
-    """An open quote runs on to the next quote or the end of the file. It shows as a cell that holds whole rows."""
-    numeric = [j for j, column in enumerate(layout.columns) if column.dtype is not None]
+    """An open quote may be closed by the one that opens a later cell. The cell that results holds the rows between."""
     for texts in cells.columns:
         data = texts.buffers()[2]
-        if data is None or not np.isin(np.frombuffer(data, np.uint8), (10, 13), kind="table").any():
+        if data is None or not any((np.frombuffer(data, np.uint8) == end).any() for end in b"\r\n"):
             continue
         for row in compute.indices_nonzero(compute.match_substring_regex(texts, "[\r\n]")).to_pylist():
-            for line in texts[row].as_py().splitlines():
-                inner = line.split(layout.sep)
-                if len(inner) == len(layout.columns) > 1 and all(is_number(inner[j].strip()) for j in numeric):
-                    raise _open_quote(file, f" in row {first_row + row}")
+            text = texts[row].as_py()
+            inner = [line.split(layout.sep) for line in text.splitlines()[1:-1]]
+            holds_rows = len(inner) > 1 and all(
+                len(line) == len(layout.columns) > 1 and any(map(is_number, line)) for line in inner
+            )
+            if holds_rows or (text.endswith('"') and text.count('"') % 2):
+                raise _open_quote(file, f" in row {first_row + row}")
 
 
 def _is_filled(texts: Any) -> np.ndarray:
@@ -240,7 +258,11 @@ def _batches(file: File, layout: CsvLayout, roles: Roles, options: Options) -> I
 
     def compared(name: str) -> Any:
         is_text = layout.columns[place[name]].dtype is None
-        return cells.column(place[name]) if is_text else pa.array(numbers([name]).ravel(), from_pandas=True)
+        return (
+            compute.utf8_trim_whitespace(cells.column(place[name]))
+            if is_text
+            else pa.array(numbers([name]).ravel(), from_pandas=True)
+        )
 
     for parsed in _cells(file, layout, options):
         cells = _without_blank_rows(parsed, keep_separators=options.missing == "skip")
@@ -257,6 +279,10 @@ def _batches(file: File, layout: CsvLayout, roles: Roles, options: Options) -> I
         if len(cells):
             values = numbers(roles.names)
             if roles.nodata is not None:
-                values = np.where(values == roles.nodata, np.nan, values)
+                # A float32 is written with fewer digits than it takes to tell it from other float64s.
+                with np.errstate(over="ignore"):
+                    short = float(str(np.float32(roles.nodata)))
+                is_float32 = np.float32(short) == np.float64(roles.nodata)
+                values = np.where(np.isin(values, [roles.nodata, short if is_float32 else np.nan]), np.nan, values)
             weights = None if roles.weight is None else numbers([roles.weight.name]).ravel()
             yield Batch(values, {name: cells.column(place[name]) for name in roles.ids}, weights, file.name, rows)

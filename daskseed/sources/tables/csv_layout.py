@@ -44,6 +44,7 @@ class _Row(NamedTuple):
     cells: list[str]
     lines_above: int
     lines_through: int
+    number: int  # as pandas counts lines for `header`: all but the empty ones
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class CsvLayout:
     unnamed: list[int]  # the columns beyond the header's last name, which must be empty
     cells: list[list[str]]  # the first values of each column, without the missing ones
     comma_is_unclear: bool
+    has_space_before_quotes: bool
 
     @cached_property
     def names(self) -> list[str]:
@@ -85,19 +87,23 @@ def _split(lines: Sequence[str], sep: str) -> list[_Row]:
     """The rows that are not blank."""
     if sep == WHITESPACE:
         # numpy.savetxt puts a # before its header.
-        return [_Row(cells, i, i + 1) for i, line in enumerate(lines) if (cells := line.removeprefix("#").split())]
+        filled = [(i, cells) for i, line in enumerate(lines) if (cells := line.removeprefix("#").split())]
+        return [_Row(cells, i, i + 1, number) for number, (i, cells) in enumerate(filled)]
     csv.field_size_limit(max(csv.field_size_limit(), sum(map(len, lines))))
-    reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=sep, skipinitialspace=sep != " ")
     rows = []
     above = 0
+    number = 0
     for cells in reader:
         if any(stripped := [cell.strip() for cell in cells]):
-            rows.append(_Row(stripped, above, reader.line_num))
+            rows.append(_Row(stripped, above, reader.line_num, number))
+        if any(stripped) or len(cells) > 1:
+            number += 1
         above = reader.line_num
     return rows
 
 
-def _separator(lines: Sequence[str]) -> str:
+def _separator(lines: Sequence[str], decimal: str | None) -> str:
     """Of the separators that most rows have, the one that leaves the most text as numbers."""
 
     def later_rows(sep: str) -> list[list[str]]:
@@ -110,11 +116,12 @@ def _separator(lines: Sequence[str]) -> str:
         return sum(len(cell) for cells in rows for cell in cells if is_number(cell)) if splits_most else -1
 
     text = "".join(lines)
-    candidates = [sep for sep in _SEPARATORS if sep in text]
-    best = max(candidates, key=score, default=",") if len(candidates) != 1 else candidates[0]
+    # A quoted decimal comma can stand between commas.
+    candidates = [sep for sep in _SEPARATORS if sep in text and (sep != decimal or '"' in text)]
+    best = max(candidates, key=score, default=";" if decimal == "," else ",") if len(candidates) != 1 else candidates[0]
     if any(len(cells) > 1 for cells in later_rows(best)):
         return best
-    return WHITESPACE if score(WHITESPACE) > 0 else best if best in lines[-1] else ","
+    return WHITESPACE if score(WHITESPACE) > 0 else best if best in lines[-1] or decimal == "," else ","
 
 
 def _filled_width(cells: Sequence[str]) -> int:
@@ -213,7 +220,7 @@ def _numbers_are_names(
 
 def find_layout(lines: Sequence[str], options: Options, name: str) -> CsvLayout | None:
     """The layout that the options give, or else the first lines show. None if the file has no rows."""
-    sep = {" ": WHITESPACE, r"\t": "\t"}.get(options.sep or "", options.sep) or _separator(lines)
+    sep = (options.sep or _separator(lines, options.decimal)).replace(r"\t", "\t")
     rows = _split(lines, sep)
     if not rows:
         return None
@@ -221,7 +228,7 @@ def find_layout(lines: Sequence[str], options: Options, name: str) -> CsvLayout 
         at, first = _find_header(rows, options, name)
         _mention_numbers(rows[:first] if at is None else rows[: at + (options.header is None)], at, name)
     else:
-        at = None if options.header is False else options.header
+        at = None if options.header is False else sum(row.number < options.header for row in rows)
         first = 0 if at is None else at + 1
     if first >= len(rows):
         return None
@@ -243,7 +250,10 @@ def find_layout(lines: Sequence[str], options: Options, name: str) -> CsvLayout 
     above = rows[first - 1].lines_through if first else 0
     unnamed = [] if at is None else list(range(_filled_width(header), width))
     is_unclear = options.decimal is None and decimal == "." and bool(commas)
-    layout = CsvLayout(name, sep, decimal, above, max(map(len, lines)), columns, unnamed, cells, is_unclear)
+    is_spaced = sep != " " and any(
+        re.search(f'^[^"]*("[^"]*"[^"]*)*{re.escape(sep)} +"', line) for line in lines if ' "' in line
+    )
+    layout = CsvLayout(name, sep, decimal, above, max(map(len, lines)), columns, unnamed, cells, is_unclear, is_spaced)
     if extra := next((row for row in rows[first:] if unnamed and _filled_width(row.cells) > unnamed[0]), None):
         raise layout.extra_cells(name, extra.cells)
     return layout

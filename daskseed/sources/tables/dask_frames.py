@@ -6,7 +6,7 @@ So weights join the frame as a column, and labels are computed from its partitio
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import numpy as np
@@ -27,6 +27,20 @@ _WEIGHT = Column("daskseed sample_weight", np.dtype(np.float64))
 _FAN_IN = 8
 
 
+class _IndexSummary(NamedTuple):
+    digest: int  # of the labels, in any order
+    counts_from_zero: bool
+
+    @staticmethod
+    def total(parts: Sequence["_IndexSummary"]) -> "_IndexSummary":
+        return _IndexSummary(sum(part[0] for part in parts) % 2**64, all(part[1] for part in parts))
+
+
+def _summarize_index(part: pd.DataFrame | pd.Series) -> _IndexSummary:
+    digest = int(pd.util.hash_pandas_object(part.index).to_numpy().sum())
+    return _IndexSummary(digest, part.index.equals(pd.RangeIndex(len(part))))
+
+
 @dataclass(frozen=True, eq=False)
 class PartitionedFrame:
     """A frame's columns that are used, and what counting it showed."""
@@ -35,23 +49,52 @@ class PartitionedFrame:
     roles: Roles
     head: pd.DataFrame
     lengths: Sequence[int]
+    index: _IndexSummary
 
     def matches_by_index(self, weights: Any) -> bool:
-        """Whether Dask can line a Series up with the rows. A frame that was read from files may number each from 0."""
-        return is_a(weights, "dask.dataframe:Series") or (is_a(weights, "pandas:Series") and self.frame.known_divisions)
+        """A frame that was read from files numbers each one's rows from 0, so its index tells no row from another."""
+        restarts = self.index.counts_from_zero and len(self.lengths) > 1
+        return is_a(weights, "dask.dataframe:Series", "pandas:Series") and not restarts
 
     def with_weights(self, weights: Any) -> Opened:
-        frame = self.frame.assign(**{_WEIGHT.name: weights.astype(np.float64)})
-        roles = replace(self.roles, weight=_WEIGHT)
+        weights = weights.astype(np.float64)
+        if is_a(weights, "pandas:Series"):
+            if not weights.index.is_unique:
+                raise _other_index()
+            frame = self.frame.map_partitions(
+                _with_weights,
+                dask.delayed(weights),
+                meta=_with_weights(self.head[list(self.frame.columns)].iloc[:0], weights),
+            )
+            own_index = [_summarize_index(weights)]
+        else:
+            frame = self.frame.assign(**{_WEIGHT.name: weights})
+            own_index = [dask.delayed(_summarize_index)(part) for part in weights.to_delayed()]
         parts = frame.to_delayed()
 
-        def finish(lengths: Sequence[int]) -> Source:
-            if sum(lengths) != sum(self.lengths):
-                raise ArgumentError("sample_weight has another index than the data; take it from the same frame.")
-            return _source(PartitionedFrame(frame, roles, self.head, lengths), parts)
+        def finish(counts: tuple[Sequence[int], Sequence[_IndexSummary]]) -> Source:
+            lengths, summaries = counts
+            # With known divisions, labels are in order and a Series with more of them is no danger.
+            is_same = (
+                _IndexSummary.total(summaries).digest == self.index.digest
+                or self.frame.known_divisions
+                or self.roles.filters
+            )
+            if sum(lengths) != sum(self.lengths) or not is_same:
+                raise _other_index()
+            roles = replace(self.roles, weight=_WEIGHT)
+            return _source(PartitionedFrame(frame, roles, self.head, lengths, self.index), parts)
 
         # Lining the weights up may regroup the partitions, so they are counted again.
-        return Uncounted([dask.delayed(len)(part) for part in parts], finish)
+        return Uncounted(([dask.delayed(len)(part) for part in parts], own_index), finish)
+
+
+def _with_weights(frame: pd.DataFrame, weights: pd.Series) -> pd.DataFrame:
+    return frame.assign(**{_WEIGHT.name: weights.reindex(frame.index).to_numpy()})
+
+
+def _other_index() -> ArgumentError:
+    return ArgumentError("sample_weight has another index than the data; make it a column, and name that with weight=.")
 
 
 def _first_rows(frame: pd.DataFrame) -> pd.DataFrame:
@@ -83,8 +126,8 @@ def open_dask_frame(frame: Any, options: Options) -> Opened:
         heads = [dask.delayed(_earlier)(*heads[i : i + _FAN_IN]) for i in range(0, len(heads), _FAN_IN)]
     count = dask.delayed(functools.partial(_matching, options=options))
 
-    def finish(counts: tuple[Sequence[int], pd.DataFrame]) -> Source:
-        lengths, head = counts
+    def finish(counts: tuple[Sequence[int], Sequence[_IndexSummary], pd.DataFrame]) -> Source:
+        lengths, indexes, head = counts
         check_not_empty(len(head), len(head.columns))
         roles = frame_roles(head, options)
         check_some_match(sum(lengths), roles.filters)
@@ -97,9 +140,13 @@ def open_dask_frame(frame: Any, options: Options) -> Opened:
         if roles.filters:
             keep = functools.partial(filtered, roles=roles)
             chosen = chosen.map_partitions(keep, meta=head[list(chosen.columns)].iloc[:0])
-        return _source(PartitionedFrame(chosen, roles, head, lengths), narrow if is_alike else parts)
+        return _source(
+            PartitionedFrame(chosen, roles, head, lengths, _IndexSummary.total(indexes)), narrow if is_alike else parts
+        )
 
-    return Uncounted(([count(part) for part in parts], heads[0]), finish)
+    return Uncounted(
+        ([count(part) for part in parts], [dask.delayed(_summarize_index)(part) for part in parts], heads[0]), finish
+    )
 
 
 def _source(frame: PartitionedFrame, parts: Sequence[Any]) -> Source:

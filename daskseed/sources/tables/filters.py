@@ -13,7 +13,7 @@ from daskseed.sources.tables.arrow import pa
 Filters: TypeAlias = Sequence[Sequence[Condition]]
 """A row must meet all the conditions of any one group."""
 
-_ARROW_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
+_ARROW_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError, OverflowError)
 
 
 def _comparable(value: Any, kind: Any) -> Any:

@@ -51,7 +51,11 @@ def frame_roles(frame: pd.DataFrame, options: Options) -> Roles:
 def frame_schema(head: pd.DataFrame, roles: Roles, **more: Any) -> Schema:
     schema = roles.schema(**more)
     # Numbers that pandas made up are not names.
-    return replace(schema, columns=None) if head.columns.equals(pd.RangeIndex(roles.width)) else schema
+    return (
+        replace(schema, columns=None, other_names=schema.columns)
+        if head.columns.equals(pd.RangeIndex(roles.width))
+        else schema
+    )
 
 
 def _arrow_columns(frame: pd.DataFrame, names: Sequence[str]) -> dict[str, Any]:

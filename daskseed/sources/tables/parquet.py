@@ -55,7 +55,9 @@ def open_parquet(files: Sequence[File], options: Options) -> Source:
     weights = None
     if roles.weight is not None:
         weights = replace(source, width=1, stored_type=np.dtype(float), load=replace(load, roles=roles.of_weight()))
-    return replace(source, load_ids=load.ids, weights=weights, schema=roles.schema())
+    # pandas stores an index only if it is more than the numbers from 0; Dask stores even that, under this name.
+    has_index = any(column.is_index and column.name != "__null_dask_index__" for column in _stored_columns(schemas[0]))
+    return replace(source, load_ids=load.ids, weights=weights, schema=roles.schema(has_stored_index=has_index))
 
 
 def _partitions(files: Sequence[File]) -> Any:

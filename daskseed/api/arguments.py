@@ -57,6 +57,7 @@ def check_method_options(options: Mapping[str, Any]) -> dict[str, Any]:
         "rounds": check_count,
         "sample_size": check_count,
         "oversampling": partial(check_number, least=0.1),
+        "effort": partial(check_number, least=0),
         "cache": check_path,
     }
     is_optional = ("sample_size", "cache")

@@ -117,7 +117,7 @@ def run_elbow(
     job.budget.require(
         sum(values) * job.source.width * job.source.dtype.itemsize, "the centres for all the ks", "use fewer ks"
     )
-    estimated = job.n_rows > sample_rows(job, values[-1], size)
+    estimated = job.n_rows > sample_rows(job, values[-1], size, on_driver=True)
     points, costs = elbow_method.elbow(job, values, size)
     if exact and estimated:
         costs = job.read(Costs([Centers(own, job.space.norm) for own in points]))

@@ -58,6 +58,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         A file for the state after each read. A fit that finds it resumes from there.
     sample_size : int, optional
         For ``init="seed"``; see `seed`.
+    effort : float, default 1.0
+        For ``init="seed"``; see `seed`.
+    n_probe : int, optional
+        Search only so many of about √k groups of centres for each row, wherever rows are labelled
+        or scored. That is faster at a large k, and some rows get a centre that is not quite
+        their nearest. By default the search is exact.
     cluster_sample_size : int, optional
         For medians and modes: the rows that a step keeps of each cluster, as far as
         ``memory_budget`` allows. The default is 10,000. Smaller clusters are exact.
@@ -71,7 +77,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     labels_ : array of shape (n,)
         -1 for skipped rows. For a cube it has the shape of the row axes.
     inertia_ : float
-        The exact cost of ``cluster_centers_``.
+        The exact cost of ``labels_`` at ``cluster_centers_``.
     cluster_sizes_ : numpy.ndarray of shape (k,)
         The number of rows in each cluster, whatever their weights.
     n_iter_ : int
@@ -91,6 +97,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     ([0, 0, 1, 1], 1.0)
     """
 
+    # A pickle from a version without these parameters gets their defaults.
+    effort: float = 1.0
+    n_probe: int | None = None
+
     def __init__(
         self,
         n_clusters: int = 8,
@@ -105,6 +115,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         callback: Callback | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
         sample_size: int | None = None,
+        effort: float = 1.0,
+        n_probe: int | None = None,
         cluster_sample_size: int | None = None,
         memory_budget: int | str | None = None,
         progress: bool = False,
@@ -120,6 +132,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self.callback = callback
         self.checkpoint = checkpoint
         self.sample_size = sample_size
+        self.effort = effort
+        self.n_probe = n_probe
         self.cluster_sample_size = cluster_sample_size
         self.memory_budget = memory_budget
         self.progress = progress
@@ -154,12 +168,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         random_state = saved_seed(path) if path and self.random_state is None else self.random_state
         job = make_job(X, sample_weight, self.metric, random_state, self.progress, self.memory_budget)
         check_k(job, k)
-        seed_options = {} if self.sample_size is None else {"sample_size": self.sample_size}
+        seed_options: dict[str, Any] = {} if self.sample_size is None else {"sample_size": self.sample_size}
+        if check_number("effort", self.effort, least=0) != 1:
+            seed_options["effort"] = float(self.effort)
         start = resolve_init(self.init, X, job, k, n_init, seed_options)
         checkpoint = None
         if path:
             settings = {"n_clusters": k, "init": start.name, "n_init": n_init, "memory_budget": job.budget.total}
             settings |= {"sample_size": self.sample_size and int(self.sample_size), **vars(options)}
+            settings |= {"effort": seed_options.get("effort")}
             del settings["max_iter"]  # a larger one goes on from where a smaller one stopped
             checkpoint = Checkpoint(path, job, settings, options.max_iter)
         run = fit(job, k, start.function, n_init, options, self.callback, checkpoint)
@@ -291,13 +308,17 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             )
         size = _CLUSTER_SAMPLE_SIZE if size is None else check_count("cluster_sample_size", size, least=2)
         max_iter = check_count("max_iter", self.max_iter)
-        return LloydOptions(center, max_iter, check_number("tol", self.tol, least=0), size)
+        return LloydOptions(center, max_iter, check_number("tol", self.tol, least=0), size, self._checked_n_probe())
+
+    def _checked_n_probe(self) -> int | None:
+        return None if self.n_probe is None else check_count("n_probe", self.n_probe)
 
     @property
     def _model(self) -> Model:
         check_is_fitted(self)
         columns = tuple(getattr(self, "feature_names_in_", ())) or getattr(self, "_numbered", None)
-        return Model(self.cluster_centers_, self._metric, self._scaling, columns, self.progress, self.memory_budget)
+        settings = (self._checked_n_probe(), self.progress, self.memory_budget)
+        return Model(self.cluster_centers_, self._metric, self._scaling, columns, *settings)
 
     @property
     def _n_features_out(self) -> int:

@@ -15,6 +15,7 @@ from daskseed.errors import ArgumentError
 from daskseed.files.kinds import LABEL_NAME
 from daskseed.kernels.centers import Centers
 from daskseed.kernels.metrics import Scaling
+from daskseed.local.grouping import probed
 from daskseed.sources.options import ModelFeatures
 from daskseed.sources.plan import block_rows
 from daskseed.sources.selection import match_features
@@ -30,6 +31,7 @@ class Model:
     metric: str
     scaling: Scaling | None
     columns: tuple[str, ...] | None
+    n_probe: int | None = None
     progress: bool = False
     memory_budget: int | str | None = None
 
@@ -46,7 +48,7 @@ class Model:
         return make_job(self.open(X), sample_weight, *shared, scaling=self.scaling, purpose=purpose)
 
     def search(self, job: Job) -> Centers:
-        return Centers(center_points(job, self.centers), job.space.norm)
+        return probed(center_points(job, self.centers), job.space.norm, self.n_probe)
 
     def cost(self, X: Any, sample_weight: Any) -> float:
         job = self.job(X, Purpose.MEASURE, sample_weight)

@@ -44,6 +44,7 @@ def seed(
     k: int,
     *,
     sample_size: int | None = None,
+    effort: float = 1.0,
     random_state: RandomState = None,
     sample_weight: Any = None,
     metric: str = "euclidean",
@@ -52,7 +53,7 @@ def seed(
 ) -> np.ndarray:
     """Centres about as good as those of a converged k-means, in one read.
 
-    The read collects a weighted sample, on which the driver solves k-means. If the sample shows
+    The read collects a weighted sample, on which k-means is solved. If the sample shows
     that it may have missed small groups, a second read follows, and the ``daskseed`` logger says so.
 
     Parameters
@@ -61,7 +62,11 @@ def seed(
     {k}
     sample_size : int, optional
         The rows in the sample; more take longer and give better centres. The default is
-        ``max(300 * k, 20_000)``, or as many as fit in ``memory_budget``. Data that fits is used whole.
+        ``max(300 * k, 20_000)``; data with no more rows is used whole. A sample that is larger than
+        ``memory_budget`` allows goes to scratch space. For sparse rows, "manhattan" and "chebyshev",
+        the budget caps the default instead.
+    effort : float, default 1.0
+        0 gives the fastest sensible answer, and more than 1 goes on improving it.
     {shared}
 
     Returns

@@ -24,6 +24,8 @@ from daskseed.cli.summary import Summary
 @click.option("--tol", type=float, help="Stop when a step changes the cost by this share. [default: 0.0005]")
 @click.option("--checkpoint", metavar="PATH", help="Save the state here after each read, and resume from it.")
 @options.sample_size
+@options.effort
+@options.n_probe
 @options.overwrite
 @options.clustering
 @options.reads_data
@@ -62,6 +64,7 @@ def fit(
 
 @click.command()
 @click.option("-o", "--output", metavar="PATH", required=True, help="Where to write the labels: .zarr or .parquet.")
+@options.n_probe
 @options.overwrite
 @options.reads_data
 @click.argument("model")
@@ -74,6 +77,7 @@ def predict(
     output: str,
     overwrite: bool,
     progress: bool,
+    n_probe: int | None,
 ) -> None:
     """Label each row of STORE with its nearest centre in MODEL."""
     from daskseed.files.kinds import LABELS
@@ -81,7 +85,7 @@ def predict(
     from daskseed.sources.location import local_paths
 
     Output(output, LABELS, overwrite, local_paths(store, model))
-    fitted = daskseed.KMeans.load(model).set_params(progress=progress)._model
+    fitted = daskseed.KMeans.load(model).set_params(**options.given({"progress": progress, "n_probe": n_probe}))._model
     with cluster:
         summary = Summary()
         report = fitted.write_labels(open_data(fitted.open), output, overwrite)

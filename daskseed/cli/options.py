@@ -168,6 +168,10 @@ def runs_graphs(command: Command) -> Command:
 
 overwrite = click.option("--overwrite", is_flag=True, help="Replace outputs that exist.")
 
+effort = click.option(
+    "--effort", type=float, help="0 is the fastest sensible answer; more keeps improving. [default: 1]"
+)
+n_probe = click.option("--n-probe", type=int, help="Search only so many groups of centres. [default: all]")
 sample_size = click.option(
     "--sample-size", type=int, help="The rows that `seed` samples. [default: 300 for each centre]"
 )

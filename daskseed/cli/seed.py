@@ -18,6 +18,7 @@ METHOD_NAMES = [name for name, method in METHODS.items() if method.is_public]
 @click.option("-o", "--output", metavar="PATH", required=True, help="Where to write the centres: .npy or .csv.")
 @click.option("--method", type=options.choice(*METHOD_NAMES), default=DEFAULT_METHOD, show_default=True)
 @options.sample_size
+@options.effort
 @click.option("-m", type=int, help="The chain length, for the MC² methods. [default: 200]")
 @click.option("--cache", metavar="PATH", help="A Zarr store of distances, for afkmc2_c.")
 @options.overwrite

@@ -1,8 +1,8 @@
 """One call's work: the data, how to measure and weigh its rows, and the limits to keep to."""
 
 import math
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import TypeVar
@@ -10,19 +10,24 @@ from typing import TypeVar
 import numpy as np
 
 from daskseed.engine.blocks import BlockLoader
+from daskseed.engine.counts import RowCounts
 from daskseed.engine.memory import Budget
 from daskseed.engine.progress import Advance, progress_bar
+from daskseed.engine.scheduler import Scheduler, current_scheduler, driver_threads
+from daskseed.engine.shelves import TaskShelf
 from daskseed.engine.tasks import Partial
-from daskseed.engine.tree import reduce_blocks
+from daskseed.engine.tree import reduce_apart, reduce_blocks
 from daskseed.engine.weights import Weights
 from daskseed.errors import DaskseedError
 from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.metrics import Space
+from daskseed.sharded.shelf import Kept, Part
 from daskseed.sources.source import Loaded, Source
 from daskseed.summaries.block import Reduction
 from daskseed.summaries.table import TABLE_BYTES_PER_ROW, Collect, RowTable
 
 S = TypeVar("S")
+T = TypeVar("T")
 
 # A gather sees a sample of the rows, so its counts may be off by some standard deviations.
 _STANDARD_DEVIATIONS = 4
@@ -99,6 +104,32 @@ class Job:
     def read(self, reduction: Reduction[S]) -> S:
         """Visit every block once."""
         summary, counts = self._reduce(reduction, range(self.source.plan.n_blocks), {}, self.progress)
+        self._count_read(counts)
+        return summary
+
+    def read_apart(
+        self,
+        reductions: Sequence[Reduction[S]],
+        bundles: Sequence[Sequence[int]],
+        finish: Callable[[Reduction[S], S], tuple[Part, T]],
+        shelf: TaskShelf,
+    ) -> tuple[list[Kept], list[T]]:
+        """Visit every block once, for a part on the shelf and a report from each bundle of blocks."""
+        scheduler = self.scheduler_for_bundles()
+        with self._watching_files():
+            kept, partials = reduce_apart(
+                self.loader, reductions, bundles, finish, shelf, scheduler, self.budget, self.progress
+            )
+        counts = RowCounts.total([each.counts for each in partials])
+        counts.check_marks()
+        self._count_read(counts)
+        return kept, [each.summary for each in partials]
+
+    def scheduler_for_bundles(self) -> Scheduler:
+        """Rows that the driver holds are not worth sending to a cluster, only to be sampled."""
+        return driver_threads() if self.source.shipped else current_scheduler()
+
+    def _count_read(self, counts: RowCounts) -> None:
         if self.reads_the_data:
             self._count.reads += 1
         self._count.skipped = self.n_rows - counts.usable
@@ -106,7 +137,6 @@ class Job:
             counts.check_some_left(self.source)
         if self.purpose is Purpose.FIT:
             counts.check_most_left(self.source)
-        return summary
 
     def collect(self) -> RowTable:
         """Every usable row, for data that fits in the budget."""
@@ -138,11 +168,16 @@ class Job:
     def _reduce(
         self, reduction: Reduction[S], blocks: Sequence[int], offsets: Mapping[int, np.ndarray], progress: bool
     ) -> Partial[S]:
-        try:
+        with self._watching_files():
             result = reduce_blocks(self.loader, reduction, blocks, offsets, self.budget, progress)
+        result.counts.check_marks()
+        return result
+
+    @contextmanager
+    def _watching_files(self) -> Iterator[None]:
+        try:
+            yield
         except DaskseedError:
             self.source.origin.check_unchanged()  # a file that has changed explains any other error
             raise
         self.source.origin.check_unchanged()
-        result.counts.check_marks()
-        return result

@@ -9,8 +9,8 @@ from daskseed.errors import TooLargeError
 DEFAULT_BUDGET = 10**9
 # The smallest merge holds two inputs and an output.
 _SUMMARIES_PER_MERGE = 3
-# A centre is held as a row, as a point and as a float64 sum, and once more while it is replaced.
-_BYTES_PER_CENTER_VALUE = 32
+# A centre is held as a row, as a point and as a float64 sum.
+_BYTES_PER_CENTER_VALUE = 24
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ def progress_bar(shown: bool, title: str, total: int) -> Iterator[Advance]:
     from tqdm.auto import tqdm
 
     with tqdm(
-        desc=title, total=total, bar_format="{desc:<22}{percentage:3.0f}%|{bar:30}| {elapsed}<{remaining}"
+        desc=title, total=total, bar_format="{desc:<26}{percentage:3.0f}%|{bar:30}| {elapsed}<{remaining}"
     ) as bar:
         yield bar.update
         bar.update(total - bar.n)

@@ -1,10 +1,13 @@
 """Running a graph on whichever Dask scheduler is current."""
 
 import logging
+import os
+import shutil
 import sys
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeAlias
@@ -33,6 +36,12 @@ _LIBRARY_BYTES = 150 * 10**6
 
 def _nothing(result: object) -> None:
     """Marks that a task is done, without holding its result."""
+
+
+def _free_disk(dask_worker: Any) -> tuple[tuple[str, int], int]:
+    """A worker's disk, which others may share, and its free bytes."""
+    folder = dask_worker.local_directory
+    return (dask_worker.ip, os.stat(folder).st_dev), shutil.disk_usage(folder).free
 
 
 class LocalScheduler:
@@ -96,29 +105,56 @@ class ClusterScheduler:
             if (limit := worker["memory_limit"])
         ]
 
+    def all_workers_see(self, path: str) -> bool:
+        with self.connected():
+            seen = self._client.run(os.path.exists, path)
+        return bool(seen) and all(seen.values())
+
+    def room(self) -> int:
+        """The bytes that the workers can hold, in memory and spilled."""
+        with self.connected():
+            disks = self._client.run(_free_disk)
+        return sum(dict(disks.values()).values()) + sum(worker.memory for worker in self.workers())
+
+    def start(self, graph: dict[Any, Any], keys: Sequence[Any]) -> list[Any]:
+        """Futures for some keys of a graph."""
+        with self.connected(), warnings.catch_warnings():
+            # Centres are sent in the graph on purpose: scattered data does not survive its workers.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return list(self._client.get(graph, list(keys), sync=False))
+
     def compute(self, graph: dict[Any, Any], root: Any, leaves: Mapping[Any, int], advance: Advance) -> Any:
+        return self.compute_and_keep(graph, root, [], leaves, advance)[0]
+
+    def compute_and_keep(
+        self, graph: dict[Any, Any], root: Any, kept: Sequence[Any], leaves: Mapping[Any, int], advance: Advance
+    ) -> tuple[Any, list[Any]]:
+        """The root's result, and futures for the `kept` keys, which stay with the workers."""
         from distributed import KilledWorker
 
         try:
             with self.connected(), _stepping_aside():
-                return self._compute(graph, root, leaves, advance)
+                return self._compute(graph, root, kept, leaves, advance)
         except KilledWorker as error:
             raise TooLargeError(
                 "every worker that tried one task died, most likely for lack of memory; "
                 "give the workers more, or lower memory_budget."
             ) from error
 
-    def _compute(self, graph: dict[Any, Any], root: Any, leaves: Mapping[Any, int], advance: Advance) -> Any:
+    def _compute(
+        self, graph: dict[Any, Any], root: Any, kept: Sequence[Any], leaves: Mapping[Any, int], advance: Advance
+    ) -> tuple[Any, list[Any]]:
         marks = {}
         if advance is not ignore:
             keys = list(leaves)
             stride = -(-len(leaves) // _PROGRESS_MARKS)
             for start in range(0, len(keys), stride):
                 covered = keys[start : start + stride]
-                mark = (f"progress-{root[0].rpartition('-')[2]}", *covered[-1][1:])
+                mark = (f"progress-{root[0].rpartition('-')[2]}", start)
                 graph[mark] = Task(mark, _nothing, TaskRef(covered[-1]))
                 marks[mark] = sum(leaves[key] for key in covered)
-        future, *pending = futures = self._client.get(graph, [root, *marks], sync=False)
+        futures = self.start(graph, [root, *marks, *kept])
+        future, *pending = futures[: 1 + len(marks)]
         try:
             staffed = time.monotonic()
             warned = False
@@ -134,11 +170,15 @@ class ClusterScheduler:
                 finished = {mark for mark in pending if mark.done()}
                 advance(sum(marks[mark.key] for mark in finished))
                 pending = [mark for mark in pending if mark not in finished]
-            return future.result()
-        finally:
+            return future.result(), futures[1 + len(marks) :]
+        except BaseException:
             # An interrupted wait would leave the work running.
             if self._client.status == "running":
                 self._client.cancel(futures)
+            raise
+        finally:
+            for done in futures[: 1 + len(marks)]:
+                done.release()
 
     def compute_collections(self, collections: Any) -> Any:
         # Dask itself would wait for a worker in silence, so a task that does nothing goes first.
@@ -173,6 +213,11 @@ def _stepping_aside() -> AbstractContextManager[Any]:
 
 
 Scheduler: TypeAlias = LocalScheduler | ClusterScheduler
+
+
+def driver_threads() -> LocalScheduler:
+    """For work on data that the driver holds, whatever scheduler is current."""
+    return LocalScheduler(dask.get if get_scheduler() is dask.get else dask.threaded.get)
 
 
 def current_scheduler() -> Scheduler:

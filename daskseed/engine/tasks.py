@@ -1,7 +1,7 @@
 """What the tasks of a read run: summarising some blocks, and merging summaries."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, is_dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -70,6 +70,13 @@ class ReadTasks(Generic[S]):
                     yield loading.popleft().result()
             while loading:
                 yield loading.popleft().result()
+
+    def finish(
+        self, function: Callable[[Reduction[S], S], tuple[Any, Any]], total: Partial[S]
+    ) -> tuple[Any, Partial[Any]]:
+        """Make a part and a report of a summary. The counts go with the report."""
+        part, report = function(self.reduction, total.summary)
+        return part, Partial(report, total.counts)
 
     def merge(self, *partials: Partial[S]) -> Partial[S]:
         if len(partials) == 1:

@@ -1,13 +1,13 @@
 """The tree reduction that every read is.
 
 Its shape follows from the blocks, the budget and whether the data is remote, never from the workers. So sums
- are taken in one order, and results are the same
-bit for bit on any scheduler and any number of workers.
+are taken in one order, and results are the same bit for bit on any scheduler and any number of workers.
 """
 
 import math
+import sys
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -19,7 +19,9 @@ from daskseed.engine.blocks import BlockLoader
 from daskseed.engine.memory import Budget, check_fit
 from daskseed.engine.progress import Advance, progress_bar
 from daskseed.engine.scheduler import Scheduler, current_scheduler
+from daskseed.engine.shelves import TaskShelf
 from daskseed.engine.tasks import Partial, ReadTasks
+from daskseed.sharded.shelf import Kept, Part
 from daskseed.summaries.block import Reduction
 
 S = TypeVar("S")
@@ -48,21 +50,50 @@ def reduce_blocks(
     progress: bool,
 ) -> Partial[S]:
     """Summarise these blocks, or the rows at their `offsets`, on the current scheduler."""
-    plan = loader.source.plan
-    overlap = _REMOTE_OVERLAP if loader.source.remote else 1
     with progress_bar(progress, reduction.title, len(blocks)) as advance:
-        if plan.n_blocks == 1 and all(source.in_memory for source in loader.sources):
-            return ReadTasks(reduction, loader, overlap).summarize(blocks, offsets, *loader.pieces(0))
-        scheduler = current_scheduler()
-        size = max(blocks_per_task(len(blocks)), overlap)
-        groups = [blocks[start : start + size] for start in range(0, len(blocks), size)]
-        fan_in = budget.fan_in(reduction.summary_bytes, reduction.max_fan_in)
-        block_bytes = math.ceil(loader.block_bytes) * min(overlap, len(blocks))
-        merge_bytes = (min(fan_in, len(groups)) + 1) * reduction.summary_bytes
-        if max(block_bytes, merge_bytes) > _SURELY_FITS:
-            check_fit(scheduler.workers(), plan.largest, block_bytes, len(groups), merge_bytes)
-        tasks = ReadTasks(reduction, loader.for_tasks(), overlap)
-        return _Tree(tasks, loader, offsets, fan_in, scheduler, advance).reduce(groups)
+        if loader.source.plan.n_blocks == 1 and all(source.in_memory for source in loader.sources):
+            return ReadTasks(reduction, loader, 1).summarize(blocks, offsets, *loader.pieces(0))
+        tree = _Tree.of(loader, reduction, offsets, budget, current_scheduler(), advance)
+        groups = tree.groups(blocks, len(blocks))
+        tree.check_fit(groups)
+        return tree.reduce(groups)
+
+
+def reduce_apart(
+    loader: BlockLoader,
+    reductions: Sequence[Reduction[S]],
+    bundles: Sequence[Sequence[int]],
+    finish: Callable[[Reduction[S], S], tuple[Part, Any]],
+    shelf: TaskShelf,
+    scheduler: Scheduler,
+    budget: Budget,
+    progress: bool,
+) -> tuple[list[Kept], list[Partial[Any]]]:
+    """Summarise each bundle of blocks by a reduction of its own. `finish` gives a part for the shelf, and a report."""
+    n_blocks = loader.source.plan.n_blocks
+    kept: list[Kept] = []
+    reports = []
+    with progress_bar(progress, reductions[0].title, n_blocks) as advance:
+        trees = [_Tree.of(loader, reduction, {}, budget, scheduler, advance) for reduction in reductions]
+        groups = [tree.groups(blocks, n_blocks) for tree, blocks in zip(trees, bundles, strict=True)]
+        trees[0].check_fit([group for own in groups for group in own])
+        step = max(1, trees[0].most_groups(len(groups[0][0])) // len(groups[0]))
+        for start in range(0, len(trees), step):
+            graph: dict[Any, Any] = {}
+            leaves: dict[Any, int] = {}
+            tasks = []
+            for tree, own in zip(trees[start : start + step], groups[start : start + step], strict=True):
+                shared, root = tree.add_to(graph, leaves, own)
+                tasks.append(Task(None, ReadTasks.finish, TaskRef(shared), finish, TaskRef(root)))
+            parts, own_reports = shelf.keep(scheduler, _with_sources(graph, loader), tasks, leaves, advance)
+            kept += parts
+            reports += own_reports
+    return kept, reports
+
+
+def _with_sources(graph: dict[Any, Any], loader: BlockLoader) -> dict[Any, Any]:
+    upstream = {key: task for source in loader.sources for key, task in source.graph.items()}
+    return cull(upstream | graph, list(graph))[0] if upstream else graph
 
 
 @dataclass(frozen=True)
@@ -76,16 +107,49 @@ class _Tree(Generic[S]):
     scheduler: Scheduler
     advance: Advance
 
-    def reduce(self, groups: Sequence[Sequence[int]]) -> Partial[S]:
-        """Run the tree; one that is too large for a single graph runs as subtrees, one after another."""
+    @staticmethod
+    def of(
+        loader: BlockLoader,
+        reduction: Reduction[S],
+        offsets: Mapping[int, np.ndarray],
+        budget: Budget,
+        scheduler: Scheduler,
+        advance: Advance,
+    ) -> "_Tree[S]":
+        tasks = ReadTasks(reduction, loader.for_tasks(), _REMOTE_OVERLAP if loader.source.remote else 1)
+        fan_in = budget.fan_in(reduction.summary_bytes, reduction.max_fan_in)
+        return _Tree(tasks, loader, offsets, fan_in, scheduler, advance)
+
+    def groups(self, blocks: Sequence[int], n_in_read: int) -> list[Sequence[int]]:
+        """The blocks of each task."""
+        size = max(blocks_per_task(n_in_read), self.tasks.overlap)
+        return [blocks[start : start + size] for start in range(0, len(blocks), size)]
+
+    def check_fit(self, groups: Sequence[Sequence[int]]) -> None:
+        block_bytes = math.ceil(self.loader.block_bytes) * min(self.tasks.overlap, len(groups[0]))
+        merge_bytes = (min(self.fan_in, len(groups)) + 1) * self.tasks.reduction.summary_bytes
+        if max(block_bytes, merge_bytes) > _SURELY_FITS:
+            check_fit(self.scheduler.workers(), self.loader.source.plan.largest, block_bytes, len(groups), merge_bytes)
+
+    def most_groups(self, blocks_in_group: int) -> int:
+        """How many groups one graph may have."""
         sources = self.loader.sources
-        most = _MOST_TASKS
+        # Separate graphs would each compute the ancestors that Dask blocks share.
+        if any(source.graph for source in sources):
+            return sys.maxsize
         shipped_bytes = self.loader.source.plan.largest * sum(each.row_bytes for each in sources if each.shipped)
         if shipped_bytes and self.scheduler.ships_data:
-            most = min(most, max(1, int(_MOST_SHIPPED_BYTES / shipped_bytes / len(groups[0]))))
-        # Subtrees would each compute the ancestors that Dask blocks share.
-        if len(groups) <= most or any(source.graph for source in sources):
-            return self._compute(groups)
+            return min(_MOST_TASKS, max(1, int(_MOST_SHIPPED_BYTES / shipped_bytes / blocks_in_group)))
+        return _MOST_TASKS
+
+    def reduce(self, groups: Sequence[Sequence[int]]) -> Partial[S]:
+        """Run the tree; one that is too large for a single graph runs as subtrees, one after another."""
+        if len(groups) <= self.most_groups(len(groups[0])):
+            graph: dict[Any, Any] = {}
+            leaves: dict[Any, int] = {}
+            _, root = self.add_to(graph, leaves, groups)
+            result: Partial[S] = self.scheduler.compute(_with_sources(graph, self.loader), root, leaves, self.advance)
+            return result
         span = 1
         while span * self.fan_in < len(groups):
             span *= self.fan_in
@@ -99,15 +163,16 @@ class _Tree(Generic[S]):
             return [group, offsets]
         return [group, offsets, *(piece for block in group for piece in self.loader.pieces(block))]
 
-    def _compute(self, groups: Sequence[Sequence[int]]) -> Partial[S]:
+    def add_to(self, graph: dict[Any, Any], leaves: dict[Any, int], groups: Sequence[Sequence[int]]) -> tuple[Any, Any]:
+        """Add the tree's tasks to a graph. Returns the keys of the node that they share, and of the root."""
         # Dask's own keys ignore the stored bytes, so they could give results from before a rewrite.
         token = uuid.uuid4().hex
         shared = TaskRef(f"job-{token}")
-        graph: dict[Any, Any] = {shared.key: DataNode(shared.key, self.tasks)}
-        leaves = {(f"read-{token}", i): len(group) for i, group in enumerate(groups)}
-        for key, group in zip(leaves, groups, strict=True):
+        graph[shared.key] = DataNode(shared.key, self.tasks)
+        level: list[Any] = [(f"read-{token}", i) for i in range(len(groups))]
+        for key, group in zip(level, groups, strict=True):
             graph[key] = Task(key, ReadTasks.summarize, shared, *self._arguments(group))
-        level: list[Any] = list(leaves)
+            leaves[key] = len(group)
         while len(level) > 1:
             below = level
             level = []
@@ -115,7 +180,4 @@ class _Tree(Generic[S]):
                 key = (f"merge-{token}", len(graph))
                 graph[key] = Task(key, ReadTasks.merge, shared, *map(TaskRef, below[start : start + self.fan_in]))
                 level.append(key)
-        if upstream := {key: task for source in self.loader.sources for key, task in source.graph.items()}:
-            graph = cull(upstream | graph, level)[0]
-        result: Partial[S] = self.scheduler.compute(graph, level[0], leaves, self.advance)
-        return result
+        return shared.key, level[0]

@@ -1,7 +1,7 @@
 """Centres, and the search for each row's nearest one, by whichever kernel suits the rows."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -9,11 +9,14 @@ import numpy as np
 from daskseed.kernels import dense, products, sparse
 from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.rows import Rows, for_kernel, is_sparse
+from daskseed.kernels.several import least_of_columns
 
 T = TypeVar("T")
 
-_NO_WEIGHTS = for_kernel(np.empty(0))
-_NO_SUMS = np.empty((0, 0))
+NO_SUMS = (for_kernel(np.empty(0)), np.empty((0, 0)))
+"""The weights and sums of a search that adds nothing up."""
+_TABLE_VALUES = 2**17
+_LANES = 64  # the dense kernels measure up to this many rows at a time
 
 
 class Nearest(NamedTuple):
@@ -22,6 +25,17 @@ class Nearest(NamedTuple):
     labels: np.ndarray
     costs: np.ndarray
     second_costs: np.ndarray
+
+
+class Several(NamedTuple):
+    """For each row, its several nearest centres and the costs there, nearest first."""
+
+    labels: np.ndarray
+    costs: np.ndarray
+
+    @staticmethod
+    def none(n_rows: int, count: int) -> "Several":
+        return Several(np.full((n_rows, count), -1, np.int32), np.full((n_rows, count), np.inf))
 
 
 class Centers:
@@ -45,12 +59,36 @@ class Centers:
 
     def nearest(self, rows: Rows, picks: np.ndarray | None = None) -> Nearest:
         """Search the centres for every row, or for the picked ones."""
-        return self._search(rows, np.arange(rows.shape[0]) if picks is None else picks, _NO_WEIGHTS, _NO_SUMS)
+        return self._search(rows, np.arange(rows.shape[0]) if picks is None else picks, *NO_SUMS)
 
     def nearest_with_sums(self, rows: Rows, weights: np.ndarray) -> tuple[Nearest, np.ndarray]:
         """Search the centres, and total each centre's weighted rows in float64 while they are in the cache."""
         sums = np.zeros(self.points.shape)
         return self._search(rows, np.arange(rows.shape[0]), for_kernel(weights), sums), sums
+
+    def roughly_nearest(self, rows: Rows, count: int, picks: np.ndarray) -> np.ndarray:
+        """Each picked row's `count` nearest centres, by costs in the rows' own precision."""
+        labels = np.empty((len(picks), count), np.int32)
+        for span, table in self._tables(rows, picks):
+            labels[span] = least_of_columns(np.ascontiguousarray(table), count)
+        return labels
+
+    def several(self, rows: Rows, count: int, picks: np.ndarray | None = None) -> Several:
+        """The `count` nearest centres of every row, or of the picked ones, by costs in float64."""
+        picks = np.arange(rows.shape[0]) if picks is None else picks
+        found = Several.none(len(picks), count)
+        wide = self._once("wide", lambda: Centers(self.points.astype(np.float64), self.norm))
+        for span, table in wide._tables(rows, picks):
+            found.labels[span] = least_of_columns(np.ascontiguousarray(table), count)
+            found.costs[span] = np.take_along_axis(table.T, found.labels[span], axis=1)
+        return found
+
+    def _tables(self, rows: Rows, picks: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """`all_costs` for a few picks at a time."""
+        step = max(1, _TABLE_VALUES // len(self) // _LANES) * _LANES
+        for start in range(0, len(picks), step):
+            some = picks[start : start + step]
+            yield slice(start, start + step), self.all_costs(rows[some], np.arange(len(some)))
 
     def all_costs(self, rows: Rows, picks: np.ndarray) -> np.ndarray:
         """The costs as a centres × picks table, for callers that bound its size."""

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
+from numba import extending
 
 from daskseed.kernels.target import TARGET
 
@@ -33,6 +34,31 @@ def _cache_key() -> str:
 
 
 _CACHE_KEY = _cache_key()
+
+
+@extending.intrinsic
+def _borrowed(_: Any, value: Any) -> Any:
+    def without_owner(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, numba.types.BaseTuple):
+            kinds: Any = kind
+            items = [
+                without_owner(context, builder, own, builder.extract_value(value, i)) for i, own in enumerate(kinds)
+            ]
+            return context.make_tuple(builder, kind, items)
+        if not isinstance(kind, numba.types.Array):
+            return value
+        # An array's first field points to its owner.
+        return builder.insert_value(value, value.type.elements[0](None), 0)
+
+    return value(value), lambda context, builder, signature, args: without_owner(context, builder, value, args[0])
+
+
+borrowed: Any = _borrowed
+"""In a kernel: an array, or a tuple of them, whose references are not counted.
+
+numba counts them with atomic instructions each time that it slices an array or passes one on, which
+can take longer than a row's arithmetic. Only a kernel's arguments may be borrowed, since its caller keeps those alive.
+"""
 
 
 def inner(function: Callable[P, R]) -> Callable[P, R]:

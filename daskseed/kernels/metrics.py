@@ -47,6 +47,8 @@ class Space:
     row_noun = "rows"
     """What two rows must differ in to be distinct, for messages."""
     axis_note = ""
+    on_sphere = False
+    """Whether a mean is projected. Hartigan's moves must know."""
 
     def scale(self, rows: R) -> R:
         return rows if self.scaling is None else self.scaling.apply(rows)
@@ -103,6 +105,7 @@ class Sphere(Space):
 
     row_noun = "directions"
     axis_note = " (direction)"
+    on_sphere = True
     _RADIUS = 0.5**0.5
 
     def project(self, points: R) -> R:

@@ -1,10 +1,12 @@
 """Panels of transposed rows, and the tiles that measure them: LLVM's, or by a setting their plain twin."""
 
 import importlib
+from typing import NamedTuple
 
 import numpy as np
 
 from daskseed.kernels.jit import inner
+from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.target import TARGET
 
 VECTOR_BYTES = TARGET.vector_bytes
@@ -37,3 +39,52 @@ def fill_panel(rows: np.ndarray, picks: np.ndarray, start: int, lane_rows: np.nd
         for lane in range(0, len(lane_rows), side):
             for j in range(0, width, side):
                 tiles.transpose_square(rows, lane_rows, panel, lane, min(j, width - side))
+
+
+BATCH_ROWS = 96
+MOST_CANDIDATES = 256
+
+
+class Workspace(NamedTuple):
+    """Room to measure a batch of rows against some candidate centres. Here it is the centres that fill the panel."""
+
+    panel: np.ndarray
+    lane_centers: np.ndarray
+    batch: np.ndarray
+    table: np.ndarray  # rows × candidates
+    masses: np.ndarray  # of the candidates
+
+    @staticmethod
+    def like(rows: np.ndarray) -> "Workspace":
+        lanes = PANEL_BYTES // rows.itemsize
+        panel = _aligned((rows.shape[1], lanes), rows.dtype)
+        batch = _aligned((BATCH_ROWS, rows.shape[1]), rows.dtype)
+        table = _aligned((BATCH_ROWS, MOST_CANDIDATES), rows.dtype)
+        return Workspace(panel, np.empty(lanes, np.int64), batch, table, np.ones(MOST_CANDIDATES, rows.dtype))
+
+
+def _aligned(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
+    size = shape[0] * shape[1] * dtype.itemsize
+    buffer = np.empty(size + VECTOR_BYTES, np.uint8)
+    skip = -buffer.ctypes.data % VECTOR_BYTES
+    return buffer[skip : skip + size].view(dtype).reshape(shape)
+
+
+@inner
+def measure_batch(
+    rows: np.ndarray,
+    picks: np.ndarray,
+    centers: np.ndarray,
+    candidates: np.ndarray,
+    space: Workspace,
+    norm: int = SQUARES,
+) -> None:
+    """Write the cost of each picked row at each candidate to the workspace's table."""
+    for i in range(len(picks)):
+        row = rows[picks[i]]
+        copy = space.batch[i]
+        for j in range(len(row)):
+            copy[j] = row[j]
+    for first in range(0, len(candidates), len(space.lane_centers)):
+        fill_panel(centers, candidates, first, space.lane_centers, space.panel)
+        tiles.write_costs(space.panel, space.batch[: len(picks)], norm, space.table, first)

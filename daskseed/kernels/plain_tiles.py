@@ -85,6 +85,28 @@ def write_costs(panel: np.ndarray, centers: np.ndarray, norm: int, out: np.ndarr
 
 
 @inner
+def least_damped(table: np.ndarray, i: int, masses: np.ndarray, count: int, weight: float) -> int:
+    own = table.dtype.type(weight)
+    least = np.inf
+    place = 0
+    for c in range(count):
+        score = table[i, c] * (masses[c] / (masses[c] + own))
+        if score < least:
+            least = score
+            place = c
+    return place
+
+
+@inner
+def add_difference(
+    out: np.ndarray, o: int, keep: float, factor: float, rows: np.ndarray, i: int, centers: np.ndarray, c: int
+) -> None:
+    number = out.dtype.type
+    for j in range(rows.shape[1]):
+        out[o, j] = number(keep) * out[o, j] + number(factor) * (rows[i, j] - centers[c, j])
+
+
+@inner
 def transpose_square(rows: np.ndarray, picks: np.ndarray, panel: np.ndarray, lane: int, column: int) -> None:
     side = _VECTOR_BYTES // rows.itemsize
     for i in range(lane, lane + side):

@@ -77,6 +77,14 @@ class _Vectors:
     def pick(self, left: Any, relation: str, right: Any) -> Any:
         return self.builder.select(self.builder.fcmp_ordered(relation, left, right), left, right)
 
+    def least_lane(self, vector: Any) -> Any:
+        """The least of a vector's values, in every lane."""
+        for bit in range(self.lanes.bit_length() - 1):
+            vector = self.pick(
+                vector, "<", self.shuffle(vector, vector, [lane ^ 1 << bit for lane in range(self.lanes)])
+            )
+        return vector
+
     def add_up(self, norm: int, total: Any, left: Any, right: Any) -> Any:
         if norm == PRODUCTS:
             return self.call("fmuladd", left, right, total)
@@ -193,6 +201,55 @@ def write_costs(_: Any, panel: Any, centers: Any, norm: Any, out: Any, column: A
         code.sweep(consume, code.for_each_norm(code.args[2]))
 
     return types.void(panel, centers, norm, out, column), emit
+
+
+@intrinsic
+def least_damped(_: Any, table: Any, i: Any, masses: Any, count: Any, weight: Any) -> Any:
+    """The first of `count` columns at which ``table[i] * (masses / (masses + weight))`` is least.
+
+    Both arrays must have room to the end of the last vector.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        code = _Vectors(context, builder, signature, args)
+        table, i, masses, count, weight = code.args
+        infinite = code.spread(code.scalar(float("inf")))
+        end = code.spread(builder.sitofp(count, code.scalar))
+        least = cgutils.alloca_once_value(builder, infinite)
+        places = cgutils.alloca_once_value(builder, code.type(None))
+        with cgutils.for_range_slice(builder, _INT64(0), count, _INT64(code.lanes)) as (first, _):
+            mass = code.load(builder.gep(masses.data, [first]))
+            damping = builder.fdiv(mass, builder.fadd(mass, code.spread(weight)))
+            score = builder.fmul(code.load(code.at(table, i, code.length(table, 1), first)), damping)
+            columns = builder.fadd(code.spread(builder.sitofp(first, code.scalar)), code.type(list(range(code.lanes))))
+            wins = builder.and_(
+                builder.fcmp_ordered("<", score, builder.load(least)), builder.fcmp_ordered("<", columns, end)
+            )
+            builder.store(builder.select(wins, score, builder.load(least)), least)
+            builder.store(builder.select(wins, columns, builder.load(places)), places)
+        is_least = builder.fcmp_ordered("==", builder.load(least), code.least_lane(builder.load(least)))
+        first_place = code.least_lane(builder.select(is_least, builder.load(places), infinite))
+        return builder.fptosi(builder.extract_element(first_place, _INT32(0)), _INT64)
+
+    return types.int64(table, types.int64, masses, types.int64, table.dtype), emit
+
+
+@intrinsic
+def add_difference(_: Any, out: Any, o: Any, keep: Any, factor: Any, rows: Any, i: Any, centers: Any, c: Any) -> Any:
+    """``out[o] = keep * out[o] + factor * (rows[i] - centers[c])``, where `out` may be `centers`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        wide, narrow = (_Vectors(context, builder, signature, args, lanes=lanes) for lanes in (0, 1))
+        out, o, keep, factor, rows, i, centers, c = wide.args
+        width = wide.length(rows, 1)
+        whole = builder.and_(width, _INT64(-wide.lanes))
+        for code, start, stop in ((wide, _INT64(0), whole), (narrow, whole, width)):
+            with cgutils.for_range_slice(builder, start, stop, _INT64(code.lanes)) as (j, _):
+                gap = builder.fsub(code.load(code.at(rows, i, width, j)), code.load(code.at(centers, c, width, j)))
+                kept = builder.fmul(code.spread(keep), code.load(code.at(out, o, width, j)))
+                code.store(builder.fadd(kept, builder.fmul(code.spread(factor), gap)), code.at(out, o, width, j))
+
+    return types.void(out, types.int64, out.dtype, out.dtype, rows, types.int64, centers, types.int64), emit
 
 
 @intrinsic

@@ -24,6 +24,8 @@ _BASE_WORK = 2e10
 _FULL_STEPS = 17
 # In few dimensions Lloyd's algorithm goes on gaining for longer: at about this width it gets twice the steps.
 _LOW_WIDTH = 16
+# Less would not even pay for the start.
+_LEAST_EFFORT = 0.1
 
 # A centre moves only if that saves more than this share of an average cluster's cost.
 _ROUGH_TOLERANCE = 2e-3
@@ -52,7 +54,7 @@ class _Allowance:
 
     def __init__(self, sample: WeightedSample, k: int, effort: float, advance: Callable[[int], object]) -> None:
         steps = _FULL_STEPS * (1 + _LOW_WIDTH / (sample.points.shape[1] + 2))
-        self._total = effort * (_BASE_WORK + steps * search_work(sample.points, len(sample), k))
+        self._total = max(effort, _LEAST_EFFORT) * (_BASE_WORK + steps * search_work(sample.points, len(sample), k))
         self._sample = sample
         self._began = sample.work
         self._advance = advance
@@ -85,7 +87,7 @@ def solve(
     sample: WeightedSample,
     k: int,
     random: Randomness,
-    advance: Callable[[int], object],
+    advance: Callable[[int], object] = lambda steps: None,
     start: Clustering | None = None,
     effort: float = 1.0,
 ) -> Clustering:

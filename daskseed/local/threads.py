@@ -1,13 +1,18 @@
 """The nearest-centre search on all of the driver's cores."""
 
 import os
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import TypeVar
 
 import numpy as np
 
 from daskseed.kernels.centers import Centers, Nearest
 from daskseed.kernels.rows import Rows, is_sparse
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 # A thread must have about 0.2 ms of work to be worth waking.
 _LEAST_WORK = 1e7
@@ -27,6 +32,11 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(cores(), thread_name_prefix="daskseed")
 
 
+def in_threads(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
+    """Call a function on each item, on all the cores."""
+    return list(map(function, items) if len(items) < 2 else _pool(os.getpid()).map(function, items))
+
+
 def search_work(points: Rows, count: int, k: int) -> float:
     """Roughly the time to search k centres for `count` of the points, in multiply-adds of the dense kernel.
 
@@ -39,10 +49,13 @@ def search_work(points: Rows, count: int, k: int) -> float:
 
 
 def nearest_in_threads(points: Rows, centers: np.ndarray, norm: int, picks: np.ndarray | None = None) -> Nearest:
-    """Like `nearest`. Each row's result is exact, so the number of threads does not show in it."""
+    return search_in_threads(points, Centers(centers, norm), picks)
+
+
+def search_in_threads(points: Rows, search: Centers, picks: np.ndarray | None = None) -> Nearest:
+    """Like `nearest`. Each row's result is its own, so the number of threads does not show in it."""
     picks = np.arange(points.shape[0]) if picks is None else picks
-    shares = int(search_work(points, len(picks), len(centers)) / _LEAST_WORK)
-    search = Centers(centers, norm)
+    shares = int(search_work(points, len(picks), len(search)) / _LEAST_WORK)
     if shares < 2 or cores() < 2:
         return search.nearest(points, picks)
     own, *others = np.array_split(picks, min(shares, cores()))

@@ -14,6 +14,7 @@ from daskseed.files.archive import read_archive, write_archive
 from daskseed.files.kinds import CHECKPOINT
 from daskseed.files.output import Output
 from daskseed.kernels.keyed import Randomness, row_digests
+from daskseed.local.grouping import probed
 from daskseed.methods.identity import first_difference, identity
 from daskseed.methods.lloyd import Run, Solution
 from daskseed.summaries.block import Both, Reduction
@@ -90,7 +91,8 @@ class Checkpoint:
             self._check(self._unconfirmed, self._job.read(self._costs(self._unconfirmed))[0])
 
     def _costs(self, solution: Solution) -> Costs:
-        return Costs([self._job.space.centers(solution.centers)])
+        space = self._job.space
+        return Costs([probed(space.embed(solution.centers), space.norm, self._options.get("n_probe"))])
 
     def _check(self, saved: Solution, cost: float) -> None:
         if not math.isclose(saved.cost, cost, rel_tol=_ROUNDING):

@@ -2,14 +2,17 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from daskseed.engine.job import Job
-from daskseed.engine.progress import ignore
 from daskseed.local.clustering import Clustering
 from daskseed.local.solver import solve
-from daskseed.methods.seed import cluster_a_sample
+from daskseed.methods.drawing import Drawn, Rule
+from daskseed.methods.samples import DriverSample, ShardedSample, Solved, draw_for_driver, prefers_shards
+from daskseed.methods.seed import sample_rows, solve_a_sample
+from daskseed.sharded.starts import LEAST_CENTERS
 
 logger = logging.getLogger("daskseed")
 
@@ -19,21 +22,50 @@ _EFFORT = 0.25
 
 def elbow(job: Job, ks: Sequence[int], sample_size: int | None) -> tuple[list[np.ndarray], np.ndarray]:
     """For each of the ascending ks: the centres as points, and their cost on the sample."""
-    largest = cluster_a_sample(job, ks[-1], sample_size)
-    centers = []
-    costs = []
-    clustering: Clustering | None = None
+    size = sample_rows(job, ks[-1], sample_size, on_driver=True)
+    sample, largest = solve_a_sample(job, ks[-1], size, 1, _draw)
+    results = []
     with job.bar("clustering for each k", len(ks)) as advance:
         for k in ks:
-            # A long way from the last k is a fresh start in all but name.
-            effort = _EFFORT if clustering and k <= 1.25 * len(clustering) + 1 else 1.0
-            clustering = solve(largest.sample, k, job.random.child("elbow", k), ignore, clustering, effort)
-            if k == ks[-1] and largest.cost < clustering.cost:
-                clustering = largest
-            centers.append(clustering.centers)
-            costs.append(clustering.cost)
+            results.append(sample.next(replace(job, progress=False).branch("elbow", k), k))
             advance(1)
-    return centers, np.array(costs)
+    results[-1] = min(results[-1], largest, key=lambda solved: solved.cost)
+    return [solved.centers for solved in results], np.array([solved.cost for solved in results])
+
+
+@dataclass
+class _Shared:
+    """A sample on the driver, for which each k gets the solver that suits it."""
+
+    held: DriverSample
+    last: Clustering | None = None
+
+    def __len__(self) -> int:
+        return len(self.held)
+
+    def solve(self, job: Job, k: int, effort: float) -> Solved:
+        points = self.held.points
+        if k < LEAST_CENTERS or not prefers_shards(job, k, len(self), effort):
+            return self.held.solve(job, k, effort)
+        part = {"points": points.points, "weights": points.weights}
+        return ShardedSample.in_memory(job, k, part).solve(job, k, effort)
+
+    def next(self, job: Job, k: int) -> Solved:
+        """Solve for a larger k than the last."""
+        if k >= LEAST_CENTERS and prefers_shards(job, k, len(self), 1):
+            return self.solve(job, k, 1)
+        # A long way from the last k is a fresh start in all but name.
+        effort = _EFFORT if self.last and k <= 1.25 * len(self.last) + 1 else 1.0
+        self.last = solve(self.held.points, k, job.random, start=self.last, effort=effort)
+        return Solved.of(self.last)
+
+    def drop(self) -> None:
+        self.held.drop()
+
+
+def _draw(job: Job, rule: Rule) -> tuple[_Shared, Drawn]:
+    held, drawn = draw_for_driver(job, rule)
+    return _Shared(held), drawn
 
 
 def sharpest_bend(ks: np.ndarray, costs: np.ndarray) -> int:

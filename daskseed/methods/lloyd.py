@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from daskseed.engine.job import Job
+from daskseed.local.grouping import probed
 from daskseed.methods.update import member_quota, next_centers
 from daskseed.summaries.block import Reduction
 from daskseed.summaries.step import ClusterTotals, LloydStep, StepSummary
@@ -26,6 +27,7 @@ class LloydOptions:
     max_iter: int
     tol: float
     cluster_sample_size: int
+    n_probe: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +62,7 @@ def lloyd(
     while run.ending is None:
         # The priorities are the same in every step, so a cluster that stays keeps its sample.
         members = Strata(quota, k, job.random.child("members")) if quota else None
-        centers = job.space.centers(run.centers)
+        centers = probed(job.space.embed(run.centers), job.space.norm, options.n_probe)
         step = read(LloydStep(centers, members, member_bytes, job.source.in_memory, f"step {run.reads + 1}"))
         step = replace(step, totals=ClusterTotals.merged([step.totals], np.arange(k)))
         now = Solution(run.centers, float(step.totals.costs.sum()), step.totals.sizes, run.reads, step.labels or None)

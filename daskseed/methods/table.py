@@ -32,7 +32,7 @@ class Method:
 
 
 METHODS = {
-    "seed": Method("seed:seed", ("sample_size",)),
+    "seed": Method("seed:seed", ("sample_size", "effort")),
     "afkmc2": Method("afkmc2:afkmc2", ("m",)),
     "afkmc2_c": Method("afkmc2:afkmc2_c", ("m", "cache")),
     "kmc2": Method("kmc2:kmc2", ("m",)),

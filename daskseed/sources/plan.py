@@ -1,5 +1,6 @@
 """How the rows are cut into blocks. A plan depends on the data alone, never on the workers."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -48,6 +49,11 @@ class Plan:
     @cached_property
     def chunks(self) -> tuple[tuple[int, ...], ...]:
         return tuple(tuple((edges[1:] - edges[:-1]).tolist()) for edges in self.edges)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The number of rows in each block."""
+        return np.asarray(functools.reduce(np.multiply.outer, map(np.diff, self.edges))).ravel()
 
     @property
     def n_rows(self) -> int:

@@ -34,6 +34,7 @@ def select_features(source: Source, features: Sequence[int]) -> Source:
         stored_width=source.stored_width or source.width,
         load=_LoadSome(source.load, picks),
         take=None if take is None else lambda rows: take(rows)[:, picks],
+        resident=None,
         schema=replace(source.schema, columns=names and tuple(names[j] for j in features), other_names=None),
     )
 

@@ -53,6 +53,7 @@ class Source:
     graph: Mapping[Any, Any] = field(default_factory=dict)
     load_ids: Callable[[Any], RowIds] | None = None  # of all the rows of a piece
     take: Callable[[np.ndarray], Any] | None = None  # fetches any rows cheaply on the driver
+    resident: np.ndarray | None = None  # the array that `take` takes from, if all of it is in memory
     weights: Any = None  # those that `weight=` names, in any form that `sample_weight` may have
     schema: Schema = field(default_factory=Schema)
     origin: Origin = field(default_factory=Origin)
@@ -92,7 +93,9 @@ class Source:
     def for_tasks(self) -> "Source":
         """The same, without all that only the driver uses, which may be as large as the data."""
         schema = Schema(self.schema.columns, id_names=self.schema.id_names)
-        return replace(self, piece=None, graph={}, take=None, weights=None, schema=schema, origin=Origin())
+        return replace(
+            self, piece=None, graph={}, take=None, resident=None, weights=None, schema=schema, origin=Origin()
+        )
 
 
 @dataclass(frozen=True)

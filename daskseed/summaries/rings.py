@@ -5,7 +5,7 @@ rare, costly rows are kept at every scale. Global rings are around the first cen
 are around *anchors* that cover the large groups, and so they show small groups beside large ones.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +14,11 @@ from daskseed.kernels import walks
 from daskseed.kernels.centers import Centers
 from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.norms import SQUARES
-from daskseed.kernels.rows import Rows, as_dense, for_kernel
+from daskseed.kernels.rows import as_dense, for_kernel
 from daskseed.summaries.block import Block
 from daskseed.summaries.sampling import ENTRY_BYTES, SampledRows, SamplingRead
 from daskseed.summaries.strata import Strata
-from daskseed.summaries.table import TABLE_BYTES_PER_ROW
+from daskseed.summaries.table import TABLE_BYTES_PER_ROW, RowTable
 
 _RINGS = 2048  # the exponents of float64
 _SIZE_CLASSES = 4
@@ -58,13 +58,13 @@ class Anchors:
 
     centers: Centers
     sizes: np.ndarray
+    are_rows: bool = False  # of the data, and distinct
 
 
 class WeightedRows(NamedTuple):
     """Rows whose weighted cost, at any fixed centres, is an unbiased estimate of the data's."""
 
-    rows: Rows
-    weights: np.ndarray
+    table: RowTable
     unseen_costs: np.ndarray  # the cost at the anchors of the unseen rows that each row stands for
 
 
@@ -82,12 +82,14 @@ class RingSample(SamplingRead):
         usual_rows: float,
         row_bytes: float,
         anchors: Anchors | None = None,
+        with_rows: bool = True,
     ) -> None:
         self.k = k
         self.first = first
         self.random = random
         self.usual_rows = usual_rows
         self.anchors = anchors
+        self.with_rows = with_rows
         self.summary_bytes = int(size * (row_bytes + SAMPLE_BYTES_PER_ROW))
         self.selectors: list[Strata] = [
             Strata(size // 2, 1, random.child("by weight")),
@@ -117,7 +119,7 @@ class RingSample(SamplingRead):
 
     def _select(self, block: Block, strata: list[np.ndarray], costs: np.ndarray) -> SampledRows:
         selections = [selector.select(block, own) for selector, own in zip(self.selectors, strata, strict=True)]
-        return SampledRows.of(block, selections, costs, strata=strata)
+        return SampledRows.of(block, selections, costs, self.with_rows, strata)
 
     def _own_size_classes(
         self, block: Block, n_weighted: int, labels: np.ndarray, is_close: np.ndarray, n_anchors: int
@@ -160,4 +162,4 @@ class RingSample(SamplingRead):
         slots = slots[np.argsort(table.row_indices[slots])]
         table = table.take(slots)
         weights = table.weights / -np.expm1(log_missed[slots])
-        return WeightedRows(table.rows, weights, table.costs * (weights - table.weights))
+        return WeightedRows(replace(table, weights=weights), table.costs * (weights - table.weights))

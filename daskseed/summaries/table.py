@@ -61,14 +61,17 @@ class Collect(Reduction[RowTable]):
 
     summary_bytes: int = 0
     title: str = "gathering rows"
+    with_rows: bool = True
 
     def summarize(self, block: Block) -> RowTable:
         block.check()
-        return RowTable(block.row_indices, block.weights, np.zeros(len(block.row_indices)), block.rows)
+        rows = block.rows if self.with_rows else None
+        return RowTable(block.row_indices, block.weights, np.zeros(len(block.row_indices)), rows)
 
     def merge(self, summaries: Sequence[RowTable]) -> RowTable:
         row_indices, weights, costs = (
             np.concatenate([getattr(table, name) for table in summaries])
             for name in ("row_indices", "weights", "costs")
         )
-        return RowTable(row_indices, weights, costs, stack([table.rows for table in summaries]))
+        rows = stack([table.rows for table in summaries]) if self.with_rows else None
+        return RowTable(row_indices, weights, costs, rows)

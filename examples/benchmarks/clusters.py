@@ -14,8 +14,8 @@ LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
 
 
 @contextmanager
-def cluster(folder, workers):
-    """A client of workers with one thread and 1 GB each, each pinned to a core of its own."""
+def cluster(folder, workers, memory="1GB"):
+    """A client of workers with one thread and so much memory each, each pinned to a core of its own."""
     with tempfile.TemporaryDirectory(dir=folder) as home, ExitStack() as stack:
         contact = str(Path(home, "scheduler.json"))
 
@@ -28,7 +28,7 @@ def cluster(folder, workers):
         start("scheduler", "--port", "0")
         for core in sorted(os.sched_getaffinity(0))[:workers]:
             pin = partial(os.sched_setaffinity, 0, {core})
-            start("worker", "--nthreads", "1", "--memory-limit", "1GB", "--local-directory", home, preexec_fn=pin)
+            start("worker", "--nthreads", "1", "--memory-limit", memory, "--local-directory", home, preexec_fn=pin)
         client = stack.enter_context(Client(scheduler_file=contact))
         client.wait_for_workers(workers, timeout=60)
         yield client

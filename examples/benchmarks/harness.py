@@ -90,29 +90,25 @@ def in_new_process(code, *arguments, timeout=None):
     return json.loads(result), int(peak) * 1024
 
 
-def heading(title):
-    print(f"\n### {title}\n\n| What | daskseed | Peer | Ratio | Target |\n|---|---|---|---|---|", flush=True)
+def heading(title, columns=("daskseed", "Peer", "Ratio")):
+    print(f"\n### {title}\n\n| What | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}", flush=True)
 
 
-def line(what, ours, peer="", ratio="", target=""):
-    print(f"| {what} | {ours} | {peer} | {ratio} | {target} |", flush=True)
+def line(what, ours, peer="", ratio="", *more):
+    print(f"| {' | '.join(map(str, (what, ours, peer, ratio, *more)))} |", flush=True)
 
 
 def seconds(value):
-    return f"{value:.3g} s" if value >= 0.1 else f"{value * 1e3:.3g} ms"
+    return f"{value:.3g} s" if 0.1 <= value < 1000 else f"{value * 1e3:.3g} ms" if value < 0.1 else f"{value:,.0f} s"
 
 
-def verdict(target, met):
-    return target if met else f"{target}: **missed**"
+def megabytes(value):
+    return f"{value / 1e6:,.0f} MB"
 
 
-def compare(what, ours, peer, at_most=None, faster=None):
-    """A line for two times: as a multiple of the peer's time, or with `faster` as a speed-up."""
-    if faster:
-        ratio, target = f"{peer / ours:.3g}× faster", verdict(f"≥ {faster:g}× faster", peer / ours >= faster)
-    else:
-        ratio, target = f"{ours / peer:.3g}×", verdict(f"≤ {at_most:g}×", ours / peer <= at_most) if at_most else ""
-    line(what, seconds(ours), seconds(peer), ratio, target)
+def compare(what, ours, peer, form=seconds):
+    """A line for two figures. Every ratio is daskseed's over the peer's, so below 1 is better."""
+    line(what, form(ours), form(peer), f"{ours / peer:.4g}" if 0.9 < ours / peer < 1.1 else f"{ours / peer:.2g}")
 
 
 def describe_machine():

@@ -1,6 +1,7 @@
 """The data that the benchmarks run on."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import zarr
@@ -45,6 +46,32 @@ def grouped_store(path, rows, width=WIDTH, groups=GROUPS):
 def store_a(settings):
     path = settings.scratch / "a.zarr"
     return path if path.exists() else grouped_store(path, ROWS_A)
+
+
+def token_table(repository):
+    """The token embeddings of a public model."""
+    from huggingface_hub import hf_hub_download
+    from safetensors import safe_open
+
+    with safe_open(hf_hub_download(repository, "model.safetensors"), "numpy") as tensors:
+        (name,) = (name for name in tensors.keys() if name.endswith("word_embeddings.weight"))  # noqa: SIM118
+        return tensors.get_tensor(name)
+
+
+def image_patches():
+    """Every 4 × 4 patch of scikit-learn's two sample photographs."""
+    from sklearn.datasets import load_sample_images
+    from sklearn.feature_extraction.image import extract_patches_2d
+
+    patches = [extract_patches_2d(image, (4, 4)).reshape(-1, 48) for image in load_sample_images().images]
+    return np.concatenate(patches).astype(np.float32)
+
+
+REAL_SETS = {
+    "MiniLM": partial(token_table, "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"),
+    "mBERT": partial(token_table, "google-bert/bert-base-multilingual-cased"),
+    "patches": image_patches,
+}
 
 
 def public_set(settings, name):

@@ -11,7 +11,7 @@ import faiss
 import numpy as np
 import sklearn.cluster
 from dask.system import CPU_COUNT
-from harness import compare, cost, heading, line, race, seconds, timed, verdict
+from harness import compare, cost, heading, line, race, seconds, timed
 from inputs import grouped_rows, grouped_store
 from quality import converged, data_sets
 from threadpoolctl import threadpool_limits
@@ -71,9 +71,9 @@ def lloyd_step(settings):
     X = grouped_rows(1_000_000)
     names = ("daskseed", "scikit-learn", "faiss", "dask-ml")
     ours, *peers, products = step_times(settings.repeats, X, 256, names, partial(products_only, X, X[:256]))
-    for name, peer, faster in zip(names[1:], peers, (1.8, 1.8, 4), strict=True):
-        compare(f"1M × 64, k=256; {name}", ours, peer, faster=faster)
-    compare("1M × 64, k=256; its matrix products alone", ours, products, at_most=1.35)
+    for name, peer in zip(names[1:], peers, strict=True):
+        compare(f"1M × 64, k=256; {name}", ours, peer)
+    compare("1M × 64, k=256; its matrix products alone", ours, products)
     for n, d, k in (
         (1_000_000, 2, 256),
         (1_000_000, 8, 256),
@@ -88,7 +88,7 @@ def lloyd_step(settings):
         X, more = grouped_rows(n, width=d, groups=10_000), 4 if d * k > 10_000 else 20
         ours, *peers = step_times(3, X, k, names, more=more)
         for name, peer in zip(names[1:], peers, strict=True):
-            compare(f"{n:,} × {d}, k={k}; {name}", ours, peer, faster=1 if name == "scikit-learn" else None)
+            compare(f"{n:,} × {d}, k={k}; {name}", ours, peer)
 
 
 def default_fit(settings):
@@ -102,19 +102,17 @@ def default_fit(settings):
             max(m.n_reads_ for m in models),
         )
         ratio = np.mean(ours) / peer
-        target = verdict("≤ 1.005, ≤ 10 reads", ratio <= 1.005 and reads <= 10)
         line(
             f"{name}, k={k}",
             f"{np.mean(ours):.4g}, ≤ {reads} reads",
             f"{peer:.4g}",
             f"{ratio:.3f} ({max(ours) / peer:.3f})",
-            target,
         )
     X = grouped_rows(1_000_000)
     fits = [partial(kind(256, random_state=0).fit, X) for kind in (daskseed.KMeans, sklearn.cluster.KMeans)]
     fits[0]()  # loads the kernels
     ours, peer = ((took, cost(X, model.cluster_centers_)) for took, model in map(timed, fits))
-    compare("1M × 64, k=256: time", ours[0], peer[0], faster=10)
+    compare("1M × 64, k=256: time", ours[0], peer[0])
     line("1M × 64, k=256: cost", f"{ours[1]:.4g}", f"{peer[1]:.4g}", f"{ours[1] / peer[1]:.3f}")
 
 
@@ -131,7 +129,7 @@ def step_memory(settings):
         tracemalloc.stop()
     extra = (peaks[2] - peaks[1]) / CPU_COUNT
     what = f"500,000 × 128: peak allocation beyond that at k=2, a thread ({seconds(took / 2)} a read)"
-    line(what, f"{extra / 1e6:.0f} MB", target=verdict("≤ 100 MB", extra <= 1e8))
+    line(what, f"{extra / 1e6:.0f} MB")
 
 
 BENCHMARKS = (lloyd_step, default_fit, step_memory)

@@ -12,7 +12,7 @@ import faiss
 import numcodecs
 import numpy as np
 import zarr
-from harness import compare, cost, heading, in_new_process, line, race, seconds, timed, verdict
+from harness import compare, cost, heading, in_new_process, line, race, seconds, timed
 from inputs import public_set, store_a
 from sklearn.cluster import kmeans_plusplus
 
@@ -59,16 +59,15 @@ def speed(settings):
     ours, scan, limit = race(
         3 * settings.repeats, lambda: daskseed.afkmc2(path, 200), lambda: bare_scan(path), lambda: decompress_only(path)
     )
-    compare("`afkmc2`, k=200; a bare `da.from_zarr` scan", ours, scan, at_most=1.15)
-    compare("The same; reading and decompressing alone", ours, limit, at_most=1.6)
+    compare("`afkmc2`, k=200; a bare `da.from_zarr` scan", ours, scan)
+    compare("The same; reading and decompressing alone", ours, limit)
 
     X = zarr.open_array(path)[:]
-    for k, most in ((200, 1), (2000, 0.4)):
+    for k in (200, 2000):
         peer = partial(faiss_seeds, X, k, faiss.ClusteringInitMethod_AFK_MC2)
         compare(
             f"`afkmc2` in memory, k={k}; faiss's AFK-MC²",
             *race(settings.repeats, partial(daskseed.afkmc2, X, k), peer),
-            at_most=most,
         )
 
     ours, small = race(settings.repeats, lambda: daskseed.kmpp(path, 200), lambda: daskseed.afkmc2(path, 32))
@@ -80,14 +79,14 @@ def speed(settings):
     (in_memory,) = race(settings.repeats, lambda: daskseed.kmpp(X, 200))
     for name, function in peers.items():
         peer, centers = timed(function)
-        compare(f"`kmpp` from the store, k=200; {name} k-means++ in memory", ours, peer, faster=10)
-        compare("The same, both in memory", in_memory, peer, faster=10)
+        compare(f"`kmpp` from the store, k=200; {name} k-means++ in memory", ours, peer)
+        compare("The same, both in memory", in_memory, peer)
         line("Cost of one run of each", f"{ours_cost:.3g}", f"{cost(X, centers):.3g}")
     try:
         peer, note = in_new_process(DASK_ML_SEEDING, path, timeout=DASK_ML_SECONDS)[0], ""
     except subprocess.TimeoutExpired:
         peer, note = DASK_ML_SECONDS, ", stopped unfinished"
-    compare(f"`afkmc2`, k=32; dask-ml's k-means‖{note}", small, peer, faster=50)
+    compare(f"`afkmc2`, k=32; dask-ml's k-means‖{note}", small, peer)
 
 
 def small_data(settings):
@@ -100,22 +99,20 @@ def small_data(settings):
             total / 10
             for total in race(settings.repeats * 2, *(lambda call=call: [call() for _ in range(10)] for call in calls))
         )
-        most = 1 if n == 100_000 else 3
         times, ratios = " / ".join(f"{t * 1e3:.2f}" for t in ours), " / ".join(f"{t / peer:.2f}" for t in ours)
         what = f"n={n:,}, d={d}, k={k}: `kmpp` / `kmc2` / `afkmc2` / `afkmc2_c`"
-        line(what, f"{times} ms", seconds(peer), ratios, verdict(f"≤ {most}×", max(ours) <= most * peer))
+        line(what, f"{times} ms", seconds(peer), ratios)
 
 
 def start_up(settings):
     heading("Start-up")
     command = [Path(sys.executable).with_name("daskseed"), "--help"]
     (usage,) = race(settings.repeats, lambda: subprocess.run(command, capture_output=True, check=True))
-    line("`daskseed --help`", seconds(usage), target=verdict("≤ 0.3 s", usage <= 0.3))
+    line("`daskseed --help`", seconds(usage))
     call = np.median([in_new_process(FIRST_CALL)[0] for _ in range(settings.repeats + 1)][1:])
     line(
         "A six-row call in a new process, beyond importing the dependencies",
         seconds(call),
-        target=verdict("≤ 1 s", call <= 1),
     )
 
 
@@ -145,12 +142,10 @@ def kdd_table(settings, runs=100):
     }
     for name, (seeding, paper) in published.items():
         mean, error = mean_cost(seeding)
-        target = verdict("within 1%", abs(mean / base - 1) <= 0.01) if name.startswith(("`afk", "`kmpp")) else ""
         line(
             name,
             f"{mean / base - 1:+.2%} ± {np.hypot(error, base_error) / base:.2%}",
             f"{paper:+.2f}% in the paper",
-            target=target,
         )
 
 

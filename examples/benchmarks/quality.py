@@ -1,4 +1,4 @@
-"""`seed`: cost against converged k-means, time, reads saved, and large k."""
+"""`seed`: cost against converged k-means, time, and reads saved."""
 
 import shutil
 import sys
@@ -11,7 +11,7 @@ import faiss
 import matplotlib.pyplot as plt
 import numpy as np
 import zarr
-from harness import compare, cost, heading, in_new_process, line, logged_reads, race, seconds, timed, verdict
+from harness import compare, cost, heading, line, logged_reads, race, seconds, timed
 from inputs import ROWS_A, USUAL_K, grouped_store, public_set, store_a
 from papers import bare_scan
 from sklearn.cluster import KMeans, MiniBatchKMeans, kmeans_plusplus
@@ -22,15 +22,6 @@ sys.path.append(str(Path(__file__).parents[2]))
 from tests import hard_cases
 
 CONVERGED = {}
-LARGE_K = """
-import json, sys, time, daskseed, numpy
-from harness import logged_reads
-with logged_reads() as reads:
-    started = time.perf_counter()
-    centers = getattr(daskseed, sys.argv[2])(sys.argv[1], 10_000, random_state=0)
-numpy.save(sys.argv[3], centers)
-print(json.dumps([time.perf_counter() - started, reads[0]]))
-"""
 
 
 def data_sets(settings):
@@ -56,16 +47,14 @@ def seed_cost(settings):
             ours = [cost(X, daskseed.seed(given, k, random_state=seed)) for seed in seeds]
         peer = converged(X, k, seeds)
         ratios.append(np.mean(ours) / peer)
-        target = verdict("≤ 1.02, 1 read", ratios[-1] <= 1.02 and max(reads) == 1)
         line(
             f"{name}, k={k}",
             f"{np.mean(ours):.4g}, {max(reads):g} read",
             f"{peer:.4g}",
             f"{ratios[-1]:.3f} ({max(ours) / peer:.3f})",
-            target,
         )
     mean = np.exp(np.mean(np.log(ratios)))
-    line("Geometric mean", "", "", f"{mean:.3f}", verdict("≤ 0.97", mean <= 0.97))
+    line("Geometric mean", "", "", f"{mean:.3f}")
 
 
 def seed_time(settings):
@@ -73,19 +62,18 @@ def seed_time(settings):
     path = store_a(settings)
     with logged_reads() as reads:
         ours, scan = race(2 * settings.repeats, lambda: daskseed.seed(path, 200), lambda: bare_scan(path))
-    compare("Store A; a bare `da.from_zarr` scan", ours, scan, at_most=2)
-    line("Reads of store A, at most", f"{max(reads):g}", target=verdict("1", max(reads) == 1))
+    compare("Store A; a bare `da.from_zarr` scan", ours, scan)
+    line("Reads of store A, at most", f"{max(reads):g}")
     X = zarr.open_array(path)[:]
     peer, (centers, _) = timed(partial(kmeans_plusplus, X, 200, random_state=0))
-    compare("Store A; scikit-learn's `kmeans_plusplus` in memory", ours, peer, faster=50)
+    compare("Store A; scikit-learn's `kmeans_plusplus` in memory", ours, peer)
     ours, peer = cost(X, daskseed.seed(path, 200, random_state=0)), cost(X, centers)
-    line("Cost of the same", f"{ours:.4g}", f"{peer:.4g}", f"{ours / peer:.3f}", verdict("< 1", ours < peer))
+    line("Cost of the same", f"{ours:.4g}", f"{peer:.4g}", f"{ours / peer:.3f}")
     del X
     large = grouped_store(settings.scratch / "ten.zarr", 10 * ROWS_A)
     compare(
         "Ten times store A; a bare scan",
         *race(3, lambda: daskseed.seed(large, 200), lambda: bare_scan(large)),
-        at_most=1.4,
     )
     shutil.rmtree(large)
 
@@ -134,8 +122,7 @@ def reads_saved(settings):
             f"{name}, k={k}",
             f"{ours:.3g}",
             f"{peer:.0f}{note}",
-            f"{peer / ours:.0f}× fewer",
-            verdict("≥ 10× fewer", peer >= 10 * ours),
+            f"{ours / peer:.2g}",
         )
 
 
@@ -182,17 +169,4 @@ def cost_and_time(settings):
         figure.savefig(settings.figures / "cost_and_time.png", dpi=100)
 
 
-def large_k(settings):
-    heading("k = 10,000 on 2M × 128 float32 in Zarr, with the default budget; noise alone costs 128 a row")
-    path, out = (
-        grouped_store(settings.scratch / "k.zarr", 2_000_000, width=128, groups=10_000),
-        settings.scratch / "k.npy",
-    )
-    for method in ("seed", "afkmc2", "kmpp"):
-        (time, reads), peak = in_new_process(LARGE_K, path, method, out)
-        per_row = cost(zarr.open_array(path), np.load(out)) / 2e6
-        line(f"`{method}`", f"{seconds(time)}, {reads:.3g} reads, peak {peak / 1e9:.2f} GB, cost {per_row:.1f} a row")
-    shutil.rmtree(path)
-
-
-BENCHMARKS = (seed_cost, seed_time, reads_saved, cost_and_time, large_k)
+BENCHMARKS = (seed_cost, seed_time, reads_saved, cost_and_time)

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import formats
+import large_k
 import lloyd
 import papers
 import quality
@@ -12,7 +13,9 @@ import scale
 from harness import Settings, SkippedError, describe_machine
 
 BENCHMARKS = {
-    function.__name__: function for module in (papers, quality, lloyd, formats, scale) for function in module.BENCHMARKS
+    function.__name__: function
+    for module in (papers, quality, large_k, lloyd, formats, scale)
+    for function in module.BENCHMARKS
 }
 
 if __name__ == "__main__":

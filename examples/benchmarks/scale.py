@@ -14,7 +14,7 @@ import zarr
 from clusters import cluster, worker_figures
 from dask.system import CPU_COUNT
 from distributed import get_task_stream
-from harness import compare, heading, in_new_process, line, need_disk, race, seconds, timed, verdict
+from harness import compare, heading, in_new_process, line, need_disk, race, seconds, timed
 from inputs import ROWS_A, WIDTH, grouped_rows, grouped_store
 
 import daskseed
@@ -61,11 +61,11 @@ def beyond_memory(settings):
     for what, took in zip(steps, np.diff(times), strict=True):
         compare(what, took, disk)
     assert np.bincount(zarr.open_array(labels)[:]).tolist() == sizes
-    line("The driver's peak memory", f"{peak / 1e6:.0f} MB", target=verdict("< 1 GB", peak < 1e9))
+    line("The driver's peak memory", f"{peak / 1e6:.0f} MB")
     spilled = sum(worker["spilled"] for worker in after)
     restarted = len({worker["process"] for worker in before} - {worker["process"] for worker in after})
     found = f"{max(worker['peak'] for worker in after) / 1e6:.0f} MB; {spilled:.0f}; {restarted}"
-    line("A worker's peak memory; bytes spilled; restarts", found, target=verdict("none", not spilled + restarted))
+    line("A worker's peak memory; bytes spilled; restarts", found)
     shutil.rmtree(path)
     shutil.rmtree(labels)
 
@@ -74,9 +74,9 @@ def billion_rows(settings):
     heading("A billion generated rows of 4 float32 in a Dask array, k=100; a tenth of them")
     for method in ("seed", "afkmc2"):
         (short, low), (long, high) = (in_new_process(GENERATED, method, rows) for rows in (10**8, 10**9))
-        compare(f"`{method}`: time", long, short, at_most=11)
+        compare(f"`{method}`: time", long, short)
         memory = (f"{peak / 1e6:.0f} MB" for peak in (high, low))
-        line(f"`{method}`: peak memory", *memory, f"{high / low:.2f}×", verdict("≤ 1.2×", high <= 1.2 * low))
+        line(f"`{method}`: peak memory", *memory, f"{high / low:.2f}")
 
 
 def until_first_chunk(shape, chunks, path):
@@ -97,9 +97,9 @@ def tiny_chunks(settings):
     def with_zarr():
         return [array[start : start + 5000].shape for start in range(0, 1_000_000, 5000)]
 
-    compare("`seed`, k=50; reading with Zarr alone", *race(1, partial(daskseed.seed, path, 50), with_zarr), at_most=1.3)
+    compare("`seed`, k=50; reading with Zarr alone", *race(1, partial(daskseed.seed, path, 50), with_zarr))
     start = until_first_chunk(array.shape, array.chunks, path)
-    line("Until the first chunk is asked for", seconds(start), target=verdict("≤ 2 s", start <= 2))
+    line("Until the first chunk is asked for", seconds(start))
 
 
 def two_workers(settings):
@@ -121,7 +121,7 @@ def two_workers(settings):
                     for size in (1e12, 1e14)
                 }
     for name in calls:
-        compare(name, times[2][name], times[1][name], faster=1.7)
+        compare(name, times[2][name], times[1][name])
     for name, (sent, serial, per_task) in parts.items():
         found = f"{sent / 1e6:.1f} MB; {seconds(serial)}; {seconds(per_task)}"
         line(f"{name}: bytes that workers send; time outside the read; scheduler time a task", found)

@@ -70,9 +70,9 @@ import json, zarr, daskseed
 tall = zarr.create_array({}, shape=(10**10, 64), chunks=(62_500, 64), dtype="f4")
 wide = zarr.create_array({}, shape=(1000, 10**8), chunks=(1, 10**6), dtype="f4")
 calls = [lambda name=name: getattr(daskseed, name)(tall, 10**9) for name in ("seed", "kmpp", "afkmc2", "kmc2")] + [
-    lambda: daskseed.seed(tall, 400_000),
+    lambda: daskseed.seed(tall, 400_000, metric="manhattan"),
     lambda: daskseed.seed(wide, 10),
-    lambda: daskseed.seed(tall, 10, sample_size=10**9),
+    lambda: daskseed.seed(tall, 10, sample_size=10**9, metric="manhattan"),
     lambda: daskseed.afkmc2(tall, 10, m=10**9),
     lambda: daskseed.kmc2([[0], [1]], 2, m=10**12),
     lambda: daskseed.kmeans_parallel(tall, 10, oversampling=1e9),

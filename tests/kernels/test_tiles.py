@@ -34,7 +34,12 @@ def every_tile(tiles):
         tiles.shift_panel(panel, centers, by_products)
         tiles.keep_two_least_products(panel, lines, by_products)
         costs = np.array([tiles.cost(rows, i, centers, i % len(centers), norm) for i in range(lanes)])
-        return transposed, costs, table, by_differences, by_products
+        moved = centers.copy()
+        tiles.add_difference(moved, 0, 0.75, 0.25, rows, 3, centers, len(centers) - 1)
+        masses = np.abs(rows[:, 0]) + 1
+        padded = np.abs(np.ascontiguousarray(rows.T))
+        least = np.array([tiles.least_damped(padded, i, masses, 5 + 3 * i, 2.0) for i in range(16)])
+        return transposed, costs, table, by_differences, by_products, moved, least
 
     return run
 

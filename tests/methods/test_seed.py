@@ -117,15 +117,16 @@ def test_the_drivers_cores_do_not_show_in_the_result(monkeypatch):
     np.testing.assert_array_equal(daskseed.seed(X, 60, random_state=0), expected)
 
 
-def test_the_budget_caps_the_default_sample_and_refuses_a_larger_one(tmp_path):
+def test_the_budget_caps_a_sample_that_must_stay_on_the_driver(tmp_path):
     X = blobs(50_000)
     array, counts = counted(write_zarr(tmp_path / "x.zarr", X, chunks=(10_000, 6)))
     with pytest.raises(ValueError, match=r"sample_size=30000 would need 8\.\d+ MiB.*memory_budget is 0\.95 MiB"):
-        daskseed.seed(array, 8, sample_size=30_000, memory_budget="1MB")
+        daskseed.seed(array, 8, metric="manhattan", sample_size=30_000, memory_budget="1MB")
     with pytest.raises(ValueError, match="sample_size >= 32"):
         daskseed.seed(array, 8, sample_size=9)
     assert not counts
-    assert oracles.inertia(X, daskseed.seed(array, 8, memory_budget="1MB", random_state=0)) < 1.02 * X.size
+    centers = daskseed.seed(array, 8, metric="manhattan", memory_budget="1MB", random_state=0)
+    assert oracles.inertia(X, centers) < 1.02 * X.size
 
 
 def test_kmeans_parallel_picks_each_row_with_the_papers_probability():

@@ -27,7 +27,8 @@ def test_the_samples_cost_is_an_unbiased_estimate(size):
     centers, estimates = X[5:8], []
     for seed in range(1500):
         read = ring_sample(seed, size)
-        rows, weights, _ = read.weigh(read.merge([read.summarize(block) for block in blocks(2)]))
+        table, _ = read.weigh(read.merge([read.summarize(block) for block in blocks(2)]))
+        rows, weights = table.rows, table.weights
         estimates.append(
             [
                 oracles.inertia(rows, centers, weights) / oracles.inertia(X, centers, WEIGHTS),
@@ -51,8 +52,9 @@ def test_merging_in_any_order_gives_the_same_sample(count, shuffle, seed):
         else:
             shuffle.shuffle(summaries)
             summaries = [read.merge(summaries[:2]), *summaries[2:]]
-    for found, wanted in zip(read.weigh(summaries[0]), ring_sample(seed).weigh(expected), strict=True):
-        np.testing.assert_array_equal(found, wanted)
+    found, wanted = read.weigh(summaries[0]), ring_sample(seed).weigh(expected)
+    np.testing.assert_equal(vars(found.table), vars(wanted.table))
+    np.testing.assert_array_equal(found.unseen_costs, wanted.unseen_costs)
 
 
 @given(sizes=st.lists(st.integers(0, 50), min_size=1, max_size=8), quota=st.integers(16, 200))

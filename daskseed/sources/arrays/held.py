@@ -1,5 +1,6 @@
 """Sources over arrays that the driver holds, and slices for the tasks."""
 
+import mmap
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,13 @@ import numpy as np
 from daskseed.sources.arrays.layout import JoinArrays, Layout, joint_format
 from daskseed.sources.plan import Plan, plan_blocks
 from daskseed.sources.source import Source, bytes_per_row
+
+
+def _is_mapped(array: Any) -> bool:
+    """Whether the array is a view of a file, which may be larger than memory."""
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(array, mmap.mmap)
 
 
 def held_source(
@@ -34,6 +42,7 @@ def held_source(
         JoinArrays(layouts),
         piece,
         take=take if can_take else None,
+        resident=arrays[0] if can_take and not _is_mapped(arrays[0]) else None,
         in_memory=in_memory,
         shipped=True,
     )

@@ -1,0 +1,95 @@
+"""The several nearest centres of each row.
+
+A row's candidates become 64-bit keys, with the leading bits of the cost above the centre's number.
+NumPy partitions and sorts such keys with vector instructions, many times as fast as a heap would.
+"""
+
+import numpy as np
+
+from daskseed.kernels.jit import borrowed, kernel
+from daskseed.kernels.panels import BATCH_ROWS, MOST_CANDIDATES, Workspace, measure_batch
+from daskseed.kernels.rows import for_kernel
+
+_LABEL_BITS = 0xFFFFFFFF
+_NO_CANDIDATE = np.iinfo(np.int64).max & ~_LABEL_BITS
+
+
+class Shortlists:
+    """The candidates that have been offered to each of some rows; each has room for so many."""
+
+    def __init__(self, rows: np.ndarray, picks: np.ndarray, room: int, norm: int, space: Workspace) -> None:
+        self._rows = for_kernel(rows)
+        self._picks = picks
+        self._norm = norm
+        self._space = space
+        self._keys = np.full((len(picks), room), _NO_CANDIDATE)
+        self._counts = np.zeros(len(picks), np.int64)
+
+    def offer(self, which: np.ndarray, centers: np.ndarray, candidates: np.ndarray) -> None:
+        """Measure the candidate centres against some of the picks."""
+        _offer(
+            self._rows,
+            self._picks[which],
+            which,
+            centers,
+            candidates,
+            self._norm,
+            self._keys,
+            self._counts,
+            self._space,
+        )
+
+    def nearest(self, count: int) -> np.ndarray:
+        """Each pick's `count` nearest candidates, nearest first. Where it has too few, centre 0 fills the list."""
+        self._keys.partition(count - 1, axis=1)
+        return np.asarray(np.sort(self._keys[:, :count], axis=1) & _LABEL_BITS, np.int32)
+
+
+@kernel
+def _offer(
+    rows: np.ndarray,
+    picks: np.ndarray,
+    owners: np.ndarray,
+    centers: np.ndarray,
+    candidates: np.ndarray,
+    norm: int,
+    keys: np.ndarray,
+    counts: np.ndarray,
+    space: Workspace,
+) -> None:
+    rows, centers, keys, space = borrowed((rows, centers, keys, space))
+    for start in range(0, len(picks), BATCH_ROWS):
+        batch = picks[start : start + BATCH_ROWS]
+        for first in range(0, len(candidates), MOST_CANDIDATES):
+            some = candidates[first : first + MOST_CANDIDATES]
+            measure_batch(rows, batch, centers, some, space, norm)
+            for i in range(len(batch)):
+                owner = owners[start + i]
+                own = keys[owner, counts[owner] : counts[owner] + len(some)]
+                costs = space.table[i]
+                # Floats that are not negative order as their bits do.
+                for place in range(len(own)):
+                    own[place] = np.float64(costs[place]).view(np.int64) & _NO_CANDIDATE | some[place]
+                counts[owner] += len(own)
+
+
+@kernel
+def least_of_columns(table: np.ndarray, count: int) -> np.ndarray:
+    """For each column of a table, the rows of its `count` least values, least first. The first of equals wins."""
+    n_rows, n_columns = table.shape
+    places = np.zeros((n_columns, count), np.int32)
+    values = np.full((n_columns, count), np.inf, table.dtype)
+    bounds = np.full(n_columns, np.inf, table.dtype)
+    for row in range(n_rows):
+        for column in range(n_columns):
+            value = table[row, column]
+            if value < bounds[column] or row < count:
+                slot = min(row, count - 1)
+                while slot and value < values[column, slot - 1]:
+                    values[column, slot] = values[column, slot - 1]
+                    places[column, slot] = places[column, slot - 1]
+                    slot -= 1
+                values[column, slot] = value
+                places[column, slot] = row
+                bounds[column] = values[column, count - 1]
+    return places

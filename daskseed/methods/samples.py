@@ -1,0 +1,175 @@
+"""Where `seed`'s sample is kept, and which solver it gets."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from daskseed.engine.job import Job
+from daskseed.engine.shelves import MemoryShelf, TaskShelf, scratch_shelf
+from daskseed.kernels.norms import SQUARES
+from daskseed.kernels.rows import like, stack
+from daskseed.local import solver as local_solver
+from daskseed.local.clustering import Clustering
+from daskseed.local.weighted_sample import WeightedSample
+from daskseed.methods.choosing import too_few_rows
+from daskseed.methods.drawing import Drawn, Rule, bundle_rows, draw_held, draw_shelved, in_bundles, sample_row_bytes
+from daskseed.sharded import solver as sharded_solver
+from daskseed.sharded.sharding import Bundles, Shards, make_shards
+from daskseed.sharded.shelf import Part
+from daskseed.sharded.starts import LEAST_CENTERS
+from daskseed.summaries.rings import SAMPLE_BYTES_PER_ROW
+
+# While one exact search of the sample takes fewer multiply-adds than this, the driver's solver needs only seconds.
+# Its swaps are each tried out, which in few dimensions gives the lower cost.
+_MOST_LOCAL_WORK = 3e9
+# Hartigan's moves gain where clusters have fewer rows than this for each column, if there are at least so many.
+_ROWS_PER_COLUMN = 0.6
+_LEAST_WIDE = 32
+# Sorting into shards holds the sample twice, and each row has a few numbers besides its values.
+_SCRATCH_COPIES = 2
+_SCRATCH_BYTES_PER_ROW = 24
+_NEGLIGIBLE_WEIGHT = 1e-9  # as a share of the average
+
+
+class Solved(NamedTuple):
+    centers: np.ndarray  # as points
+    cost: float
+    weights: np.ndarray  # of the clusters
+
+    @staticmethod
+    def of(found: Clustering) -> "Solved":
+        return Solved(found.centers, found.cost, np.bincount(found.labels, found.sample.weights, len(found)))
+
+
+class Sample(Protocol):
+    def __len__(self) -> int:
+        """The number of distinct points."""
+
+    def solve(self, job: Job, k: int, effort: float) -> Solved: ...
+
+    def drop(self) -> None: ...
+
+
+def can_shard(job: Job) -> bool:
+    return job.space.norm == SQUARES and job.source.nonzeros is None
+
+
+def prefers_shards(job: Job, k: int, n_rows: int, effort: float) -> bool:
+    width = job.source.width
+    is_large = k >= LEAST_CENTERS and (effort < 1 or n_rows * (width + 4) * k > _MOST_LOCAL_WORK)
+    is_wide = width >= _LEAST_WIDE and k > 1 and n_rows < _ROWS_PER_COLUMN * width * k
+    return can_shard(job) and (is_large or is_wide)
+
+
+@contextmanager
+def drawer(job: Job, k: int, size: int, effort: float) -> Iterator[Callable[[Job, Rule], tuple[Sample, Drawn]]]:
+    """A function that draws a sample. Any scratch space is set aside before the read, and freed afterwards."""
+    n_rows = min(size, job.n_rows)
+    fits = n_rows * sample_row_bytes(job) <= job.budget.summary
+    if not can_shard(job) or (fits and not prefers_shards(job, k, n_rows, effort)):
+        yield draw_for_driver
+        return
+    if k < LEAST_CENTERS:
+        least = min(2 * k, n_rows)
+        job.budget.require(
+            least * job.source.row_bytes, f"the smallest sample for k={k}, {least:,} rows,", "use a smaller k"
+        )
+    in_place = job.source.resident is not None and n_rows * SAMPLE_BYTES_PER_ROW <= job.budget.total
+    if fits or in_place:
+        yield partial(_draw_in_memory, in_place)
+        return
+    needed = _SCRATCH_COPIES * n_rows * int(job.source.row_bytes + _SCRATCH_BYTES_PER_ROW)
+    with scratch_shelf(job.scheduler_for_bundles(), needed, job.progress) as shelf:
+        yield partial(_draw_on_shelf, shelf)
+
+
+@dataclass
+class DriverSample:
+    """A sample for the driver's solver."""
+
+    points: WeightedSample
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def solve(self, job: Job, k: int, effort: float) -> Solved:
+        if len(self) < k:
+            raise too_few_rows(job, k, len(self))
+        with job.bar("clustering the sample", local_solver.PROGRESS_STEPS) as advance:
+            found = local_solver.solve(self.points, k, job.random.child("solve"), advance, effort=effort)
+        if len(found) < k:  # the rest differ by less than float64 can square
+            raise too_few_rows(job, k, len(found))
+        return Solved.of(found)
+
+    def drop(self) -> None:
+        del self.points
+
+
+@dataclass(frozen=True)
+class ShardedSample:
+    shelf: TaskShelf
+    shards: Shards
+
+    @staticmethod
+    def of(job: Job, k: int, shelf: TaskShelf, bundles: Bundles) -> "ShardedSample":
+        random = job.random.child("shards")
+        return ShardedSample(shelf, make_shards(shelf, bundles, k, job.space.on_sphere, job.budget.summary, random))
+
+    @staticmethod
+    def in_memory(job: Job, k: int, part: Part) -> "ShardedSample":
+        shelf = MemoryShelf(job.progress)
+        return ShardedSample.of(job, k, shelf, in_bundles(part, shelf, bundle_rows(job)))
+
+    def __len__(self) -> int:
+        return len(self.shards)
+
+    def solve(self, job: Job, k: int, effort: float) -> Solved:
+        if len(self) < k:
+            raise too_few_rows(job, k, len(self))
+        random = job.random.child("solve")
+        state = sharded_solver.solve(self.shelf, self.shards, k, job.space, effort, job.budget.summary, random)
+        return Solved(state.centers.astype(job.source.dtype, copy=False), state.cost, state.weights)
+
+    def drop(self) -> None:
+        self.shelf.drop(self.shards.parts)
+
+
+def draw_for_driver(job: Job, rule: Rule) -> tuple[DriverSample, Drawn]:
+    part, drawn = draw_held(job, rule, MemoryShelf(job.progress))
+    part = _with_anchors(part, rule, drawn)
+    return DriverSample(WeightedSample.merged(part["points"], part["weights"], job.space)), drawn
+
+
+def _draw_in_memory(in_place: bool, job: Job, rule: Rule) -> tuple[Sample, Drawn]:
+    shelf = MemoryShelf(job.progress)
+    if in_place and rule.anchors is not None and rule.anchors.are_rows:
+        in_place = False  # the anchors are not in the user's array, and a sample of so few distinct rows is small
+        rule = replace(rule, size=min(rule.size, int(job.budget.summary / sample_row_bytes(job))))
+    part, drawn = draw_held(job, rule, shelf, in_place)
+    return ShardedSample.in_memory(job, rule.k, _with_anchors(part, rule, drawn)), drawn
+
+
+def _draw_on_shelf(shelf: TaskShelf, job: Job, rule: Rule) -> tuple[Sample, Drawn]:
+    bundles, drawn = draw_shelved(job, rule, shelf)
+    if filler := _filler(rule, drawn):
+        bundles = replace(bundles, parts=[*bundles.parts, shelf.share(filler)], lengths=[*bundles.lengths, rule.k])
+    return ShardedSample.of(job, rule.k, shelf, bundles), drawn
+
+
+def _filler(rule: Rule, drawn: Drawn) -> Part | None:
+    """Anchors that are k distinct rows. At next to no weight, they fill a sample up and move no centre."""
+    if rule.anchors is None or not rule.anchors.are_rows:
+        return None
+    weight = _NEGLIGIBLE_WEIGHT * drawn.weights.sum() / max(drawn.lengths.sum(), 1)
+    return {"points": rule.anchors.centers.points, "weights": np.full(rule.k, weight)}
+
+
+def _with_anchors(part: Part, rule: Rule, drawn: Drawn) -> Part:
+    if not (filler := _filler(rule, drawn)):
+        return part
+    points = stack([part["points"], like(part["points"], filler["points"])])
+    return {"points": points, "weights": np.append(part["weights"], filler["weights"])}

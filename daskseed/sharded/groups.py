@@ -1,0 +1,176 @@
+"""Cutting points into groups of about equal size, sharing centres among the groups, and solving each alone."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from daskseed.kernels.centers import Centers
+from daskseed.kernels.hartigan import cluster_few
+from daskseed.kernels.keyed import Randomness
+from daskseed.kernels.norms import SQUARES
+from daskseed.kernels.panels import MOST_CANDIDATES, Workspace
+
+ROWS_PER_GROUP = 128
+"""Groups are found from a uniform draw of this many points for each."""
+_GROUP_SWEEPS = 4
+# A group with more centres than this is cut into groups of about half as many.
+_MOST_LEAF_CENTERS = 128
+# A group that is this many times as large as it should be is cut again.
+_OVERSIZE = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Router:
+    """Sends each point to a group: that of its nearest centre, unless the centre has a router of its own."""
+
+    centers: Centers
+    below: dict[int, "Router"]
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.centers) + sum(router.n_groups - 1 for router in self.below.values())
+
+    def route(self, rows: np.ndarray, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each picked row's group, and its cost at that group's centre."""
+        labels, costs, _ = self.centers.nearest(rows, picks)
+        counts = np.ones(len(self.centers), np.int32)
+        counts[list(self.below)] = [router.n_groups for router in self.below.values()]
+        groups = (np.cumsum(counts, dtype=np.int32) - counts)[labels]
+        for center, router in self.below.items():
+            own = np.flatnonzero(labels == center)
+            within, costs[own] = router.route(rows, picks[own])
+            groups[own] += within
+        return groups, costs
+
+
+def find_groups(rows: np.ndarray, picks: np.ndarray, count: int, on_sphere: bool, space: Workspace) -> Router:
+    """About `count` groups, from distinct rows in random order.
+
+    Groups should have equal numbers of rows, so weights play no part, and the first centres are random rows:
+    k-means++ would spend them on outliers.
+    """
+    usual_size = len(picks) / count
+    k = min(count, len(picks))
+    if k > MOST_CANDIDATES:
+        k = min(math.isqrt(count), MOST_CANDIDATES)
+    labels, clusters = cluster_few(rows, picks, np.ones(len(picks)), k, _GROUP_SWEEPS, on_sphere, space)
+    sizes = np.bincount(labels)
+    below = {
+        center: find_groups(rows, picks[labels == center], round(sizes[center] / usual_size), on_sphere, space)
+        for center in np.flatnonzero(sizes > _OVERSIZE * max(usual_size, 1)).tolist()
+    }
+    return Router(Centers(in_chain_order(clusters.centers, below), SQUARES), below)
+
+
+def in_chain_order(centers: np.ndarray, below: dict[int, Router]) -> np.ndarray:
+    """The centres, each followed by the nearest that is left, so that consecutive groups make a compact shard.
+
+    The keys of `below` are renumbered to match.
+    """
+    gaps = np.array(Centers(centers, SQUARES).all_costs(centers, np.arange(len(centers))), np.float64)
+    np.nan_to_num(gaps, copy=False)
+    order = [int(gaps.max(axis=1).argmax())]
+    for _ in range(len(centers) - 1):
+        gaps[:, order[-1]] = np.inf
+        order.append(int(gaps[order[-1]].argmin()))
+    routers = {place: below[center] for place, center in enumerate(order) if center in below}
+    below.clear()
+    below.update(routers)
+    return centers[order]
+
+
+def cost_cap(costs: np.ndarray, k: float) -> float:
+    """The most that one row's weighted cost counts for when centres are shared out: one centre's share.
+
+    A far outlier holds much of the cost, but needs only one centre.
+    """
+    descending = np.sort(costs)[::-1]
+    rest = np.cumsum(descending[::-1])[::-1]
+    capped = np.arange(min(len(costs), math.ceil(k)))
+    shares = rest[capped] / (k - capped)
+    fits = descending[capped] <= shares
+    return float(shares[fits.argmax()] if fits.any() else descending[capped[-1]])
+
+
+def share_centers(k: int, costs: np.ndarray, sizes: np.ndarray, width: int) -> np.ndarray:
+    """How many of k centres each group gets: at least one if it has rows, and at most one for each row.
+
+    With m centres in d dimensions a cost falls as m^(-2/d) (Zador 1982), so the total is least where
+    m follows cost^(d / (d + 2)).
+    """
+    shares = np.maximum((costs / (costs.max() or 1)) ** (width / (width + 2)), 1e-30)
+    least = np.minimum(sizes, 1)
+    # Bisect the logarithm of the factor that makes the shares add up to k.
+    low = -40.0
+    high = 120.0
+    for _ in range(60):
+        middle = (low + high) / 2
+        if np.clip(shares * math.exp(middle), least, sizes).sum() < k:
+            low = middle
+        else:
+            high = middle
+    wanted = np.clip(shares * math.exp(high), least, sizes)
+    counts = wanted.astype(np.int64)
+    largest_remainders = np.argsort(np.where(counts < sizes, counts - wanted, 1), kind="stable")
+    counts[largest_remainders[: k - counts.sum()]] += 1
+    return np.asarray(counts)
+
+
+class Leaf(NamedTuple):
+    """A group that was solved as one."""
+
+    positions: np.ndarray
+    labels: np.ndarray
+    centers: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class GroupSolver:
+    """Solves the groups of one shard."""
+
+    rows: np.ndarray
+    picks: np.ndarray
+    weights: np.ndarray
+    sweeps: int
+    on_sphere: bool
+    space: Workspace
+
+    def solve(self, positions: np.ndarray, costs: np.ndarray, k: int, random: Randomness) -> list[Leaf]:
+        """Cluster the distinct rows at some positions, whose `costs` are those at their group's centre."""
+        uniforms = random.uniforms(len(positions))
+        shuffled = np.argsort(uniforms)
+        if k > _MOST_LEAF_CENTERS:
+            return self._solve_in_groups(positions[shuffled], k, random)
+        # The first centres are drawn half by weight and half by cost, as in a lightweight coreset
+        # (Bachem, Lucic and Krause 2018), so that an outlier is sure to be one.
+        weights = self.weights[positions]
+        weighted_costs = weights * costs
+        cap = cost_cap(weighted_costs, k)
+        masses = weights / weights.sum() + weighted_costs / (k * cap or 1)
+        is_first = np.zeros(len(positions), bool)
+        is_first[np.argpartition(random.child("first").uniforms(len(positions)) / masses, k - 1)[:k]] = True
+        order = positions[np.concatenate([np.flatnonzero(is_first), shuffled[~is_first[shuffled]]])]
+        labels, clusters = cluster_few(
+            self.rows, self.picks[order], self.weights[order], k, self.sweeps, self.on_sphere, self.space
+        )
+        return [Leaf(order, labels, clusters.centers)]
+
+    def _solve_in_groups(self, positions: np.ndarray, k: int, random: Randomness) -> list[Leaf]:
+        count = math.ceil(2 * k / _MOST_LEAF_CENTERS)
+        picks = self.picks[positions]
+        router = find_groups(self.rows, picks[: ROWS_PER_GROUP * count], count, self.on_sphere, self.space)
+        groups, costs = router.route(self.rows, picks)
+        if (groups == groups[0]).all():  # the rows differ by too little to square
+            groups = (np.arange(len(positions)) % count).astype(np.int32)
+        weighted_costs = costs * self.weights[positions]
+        capped = np.bincount(groups, np.minimum(weighted_costs, cost_cap(weighted_costs, k)))
+        sizes = np.bincount(groups)
+        by_group = np.split(np.argsort(groups, kind="stable"), np.cumsum(sizes)[:-1])
+        leaves = []
+        for group, share in enumerate(share_centers(k, capped, sizes, self.rows.shape[1]).tolist()):
+            if share:
+                own = by_group[group]
+                leaves += self.solve(positions[own], costs[own], share, random.child(group))
+        return leaves

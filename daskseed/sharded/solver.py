@@ -1,0 +1,126 @@
+"""k-means on a sample in shards: a start, then steps of Hartigan's moves and swaps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskseed.kernels.keyed import Randomness
+from daskseed.kernels.metrics import Space
+from daskseed.sharded.finishing import without_empty_clusters
+from daskseed.sharded.neighbours import find_neighbours
+from daskseed.sharded.schedule import Schedule
+from daskseed.sharded.sharding import Shards
+from daskseed.sharded.shelf import Kept, Part, Shelf
+from daskseed.sharded.starts import start
+from daskseed.sharded.steps import merge_reports, refine
+from daskseed.sharded.swaps import SPARED_NEIGHBOURS, State, Swaps, apply_swaps, choose_swaps
+
+# The lists of neighbours are renewed after so many steps, or once this share of the centres has been swapped.
+_STEPS_PER_LIST = 3
+_MOST_STALE = 0.01
+_LEAST_CREEPING_ROWS = 12
+
+
+def solve(
+    shelf: Shelf, shards: Shards, k: int, space: Space, effort: float, most_bytes: int, random: Randomness
+) -> State:
+    """Cluster a sample of at least k points. Besides the centres, the driver holds arrays of up to `most_bytes`."""
+    labels, state = start(shelf, shards, k, space, effort, most_bytes, random.child("start"))
+    schedule = Schedule(k, shards.width, len(shards), effort, most_bytes)
+    steps = _Steps(shelf, shards, space, schedule, random, labels)
+    while schedule.goes_on(state):
+        state = steps.take(state)
+    shelf.drop(steps.labels)
+    del steps
+    return without_empty_clusters(shelf, shards, state, space, schedule.work)
+
+
+@dataclass
+class _Steps:
+    """What passes from one step to the next, besides the clusters."""
+
+    shelf: Shelf
+    shards: Shards
+    space: Space
+    schedule: Schedule
+    random: Randomness
+    labels: Sequence[Kept]
+    neighbours: np.ndarray | None = None
+    staleness: float = 1.0
+    last_means: np.ndarray | None = None
+
+    def take(self, state: State) -> State:
+        schedule = self.schedule
+        title = f"step {schedule.step} (cost {state.cost:.5g})"
+        swaps = Swaps.none(state)
+        tried = state.splits
+        if self.neighbours is not None:
+            swaps = choose_swaps(state, self.neighbours, schedule.hope)
+            state = apply_swaps(state, swaps, self.space)
+        wanted = schedule.to_split(state, swaps, tried)
+        neighbours = self._lists(state, swaps)
+        centers = self._overshot(state, swaps)
+        plan = self.shelf.share(_plan(state, centers, swaps, neighbours, wanted))
+        search = schedule.search(state, self.random.child("strays", schedule.step))
+        places = self.shards.places(self.space)
+        calls = [
+            (part, own, plan, place, search)
+            for part, own, place in zip(self.shards.parts, self.labels, places, strict=True)
+        ]
+        labels, report = self.shelf.run(title, refine, calls, merge_reports)
+        self.shelf.drop([*self.labels, plan])
+        self.labels = labels
+        return State.after(centers, state.groups, report, self.space)
+
+    def _overshot(self, state: State, swaps: Swaps) -> np.ndarray:
+        """The centres to measure rows against. Where clusters overlap they creep one way, so they go further."""
+        if not self.schedule.overshoot:
+            return state.centers
+        last, self.last_means = self.last_means, state.centers
+        if last is None:
+            return state.centers
+        moves = state.centers - last
+        moves[swaps.dropped] = moves[swaps.splits.clusters] = 0
+        moves[state.sizes < _LEAST_CREEPING_ROWS] = 0
+        return self.space.project(state.centers + self.schedule.overshoot * moves)
+
+    def _lists(self, state: State, swaps: Swaps) -> np.ndarray:
+        self.staleness += 1 / _STEPS_PER_LIST + len(swaps.dropped) / len(state.centers) / _MOST_STALE
+        if self.neighbours is None or self.staleness >= 1:
+            self.neighbours = None  # or both would be held
+            self.neighbours = find_neighbours(state.centers, state.groups, self.schedule.n_listed)
+            self.staleness = 0
+        else:
+            # The dropped centres are elsewhere now, and must not be taken for heirs.
+            nearest = self.neighbours[:, : SPARED_NEIGHBOURS + 1]
+            owners, ranks = np.nonzero(np.isin(nearest, swaps.dropped))
+            nearest[owners, ranks] = owners
+            # The two halves share the whole's list, in which each takes the other's first place.
+            wholes = swaps.splits.clusters
+            self.neighbours[swaps.dropped] = self.neighbours[wholes]
+            self.neighbours[swaps.dropped, 0] = wholes
+            self.neighbours[wholes, 0] = swaps.dropped
+        return self.neighbours
+
+
+def _plan(state: State, centers: np.ndarray, swaps: Swaps, neighbours: np.ndarray, to_split: np.ndarray) -> Part:
+    """What every task of a step is told about the clusters."""
+    k = len(state.centers)
+    heirs, split_shards, split_into = np.full((3, k), -1, np.int32)
+    heirs[swaps.dropped] = swaps.heirs
+    split_shards[swaps.splits.clusters] = swaps.splits.shards
+    split_into[swaps.splits.clusters] = swaps.dropped
+    # A shard that holds little of a cluster's cost has no split worth finding.
+    least_split_costs = np.full(k, np.inf)
+    least_split_costs[to_split] = state.costs[to_split] / 4
+    return {
+        "centers": centers,
+        "masses": state.masses,
+        "neighbours": neighbours,
+        "pins": state.pins,
+        "heirs": heirs,
+        "split_shards": split_shards,
+        "split_into": split_into,
+        "least_split_costs": least_split_costs,
+    }

@@ -1,0 +1,105 @@
+"""The solver's first centres, and the first label of every point."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from daskseed.kernels.centers import Centers
+from daskseed.kernels.keyed import Randomness
+from daskseed.kernels.metrics import Space
+from daskseed.kernels.norms import SQUARES
+from daskseed.kernels.panels import Workspace
+from daskseed.kernels.rows import for_kernel
+from daskseed.kernels.sweeps import Totals, add_up, no_slots
+from daskseed.local import solver
+from daskseed.local.weighted_sample import WeightedSample
+from daskseed.sharded.groups import GroupSolver, share_centers
+from daskseed.sharded.sharding import Place, Shards
+from daskseed.sharded.shelf import Kept, Part, Shelf, as_array, joined
+from daskseed.sharded.steps import Splits, StepReport, kernel_rows, merge_reports, row_state
+from daskseed.sharded.swaps import State
+
+LEAST_CENTERS = 512
+"""With fewer, the driver's solver is affordable, and its centres are a better start than the groups'."""
+_LEAST_CENTERS_PER_GROUP = 4
+_SWEEPS = 3
+
+
+def start(
+    shelf: Shelf, shards: Shards, k: int, space: Space, effort: float, most_bytes: int, random: Randomness
+) -> tuple[Sequence[Kept], State]:
+    """The shards' labels, and the clusters."""
+    if k >= max(LEAST_CENTERS, _LEAST_CENTERS_PER_GROUP * sum(map(len, shards.sizes))):
+        return _in_groups(shelf, shards, k, space, random)
+    share = max(most_bytes / shards.row_bytes, 2 * k) / len(shards)
+    draws = [(part, share, random.child("thin", i)) for i, part in enumerate(shards.parts)]
+    thinned = joined(shelf.run("thinning the sample", _thin, draws)[1])
+    sample = WeightedSample(thinned["points"], thinned["weights"], space)
+    centers = solver.solve(sample, k, random, effort=effort).centers
+    shared = shelf.share({"centers": centers})
+    calls = [(part, shared, place) for part, place in zip(shards.parts, shards.places(space), strict=True)]
+    labels, report = shelf.run("labelling the sample", _label, calls, merge_reports)
+    return labels, State.after(centers, np.arange(k), report, space)
+
+
+def _in_groups(shelf: Shelf, shards: Shards, k: int, space: Space, random: Randomness) -> tuple[Sequence[Kept], State]:
+    shares = share_centers(k, np.concatenate(shards.costs), np.concatenate(shards.sizes), shards.width)
+    by_shard = np.split(shares, np.cumsum([len(sizes) for sizes in shards.sizes])[:-1])
+    firsts = np.cumsum([0, *(own.sum() for own in by_shard)]).tolist()
+    calls = [
+        (shards.parts[i], place, shards.sizes[i], by_shard[i], firsts[i], random.child("shard", i))
+        for i, place in enumerate(shards.places(space))
+    ]
+    labels, reports = shelf.run("solving each group", _solve_groups, calls)
+    centers, leaf_sizes, totals = zip(*reports, strict=True)
+    sizes = np.concatenate(leaf_sizes)
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    return labels, State.after(np.concatenate(centers), groups, merge_reports(totals), space)
+
+
+def _solve_groups(
+    points: Part, place: Place, sizes: np.ndarray, shares: np.ndarray, first_cluster: int, random: Randomness
+) -> tuple[Part, tuple[np.ndarray, list[int], StepReport]]:
+    """Each group of a shard finds its share of the centres. Reports them, the size of each leaf, and the totals."""
+    rows = kernel_rows(points, np.empty(len(points["weights"]), np.int32))
+    groups = GroupSolver(rows.values, rows.picks, rows.weights, _SWEEPS, place.on_sphere, Workspace.like(rows.values))
+    k = int(shares.sum())
+    centers = np.empty((k, rows.values.shape[1]), rows.values.dtype)
+    totals = Totals.empty(k, centers.shape[1], centers.dtype)
+    slots = no_slots(k)
+    leaf_sizes = []
+    made = 0
+    for group, positions in enumerate(np.split(np.arange(sizes.sum()), np.cumsum(sizes)[:-1])):
+        for leaf in groups.solve(positions, points["costs"][positions], int(shares[group]), random.child(group)):
+            rows.labels[leaf.positions] = leaf.labels + made
+            centers[made : made + len(leaf.centers)] = leaf.centers
+            add_up(rows, leaf.positions, for_kernel(centers), slots, totals)
+            leaf_sizes.append(len(leaf.centers))
+            made += len(leaf.centers)
+    report = StepReport.of(totals, k, rows.unit, place.start, Splits.none(centers), first_cluster)
+    rows.labels[:] += first_cluster
+    return row_state(rows), (centers, leaf_sizes, report)
+
+
+def _thin(points: Part, share: float, random: Randomness) -> tuple[None, Part]:
+    """A priority sample of a shard, half by number and half by weight."""
+    weights = points["weights"]
+    masses = 1 + weights / weights.mean()
+    priorities = random.uniforms(len(weights)) / masses
+    count = math.ceil(share * len(weights))
+    order = np.argsort(priorities)
+    picks = np.sort(order[:count])
+    first_rejected = priorities[order[count]] if count < len(order) else np.inf
+    chances = np.minimum(1, masses[picks] * first_rejected)
+    return None, {"points": as_array(points["points"][picks]), "weights": weights[picks] / chances}
+
+
+def _label(points: Part, shared: Part, place: Place) -> tuple[Part, StepReport]:
+    centers = for_kernel(shared["centers"])
+    rows = kernel_rows(points, np.empty(len(points["weights"]), np.int32))
+    rows.labels[:] = Centers(centers, SQUARES).nearest(rows.values, rows.picks).labels
+    totals = Totals.empty(len(centers), centers.shape[1], centers.dtype)
+    slots = no_slots(len(centers))
+    add_up(rows, np.arange(len(rows.labels)), centers, slots, totals)
+    return row_state(rows), StepReport.of(totals, slots[-1], rows.unit, place.start, Splits.none(centers))

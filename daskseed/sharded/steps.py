@@ -1,0 +1,191 @@
+"""What a task does to its shard in each step, and how the shards' reports add up."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from daskseed.kernels import dense
+from daskseed.kernels.centers import NO_SUMS, costs_to, sum_by_label
+from daskseed.kernels.hartigan import Clusters, cluster_few
+from daskseed.kernels.keyed import Randomness
+from daskseed.kernels.norms import SQUARES
+from daskseed.kernels.panels import Workspace
+from daskseed.kernels.probing import members_of
+from daskseed.kernels.rows import for_kernel
+from daskseed.kernels.sweeps import FREE, HOMELESS, PINNED, Candidates, Rows, Totals, no_slots, sweep
+from daskseed.sharded.sharding import Place
+from daskseed.sharded.shelf import Part, in_place
+
+_SPLIT_SWEEPS = 3
+_STRAY_GAIN = 0.9
+
+
+class Splits(NamedTuple):
+    """Ways to cut a cluster in two. The lighter half lies in one shard, and would become a cluster of its own."""
+
+    clusters: np.ndarray
+    shards: np.ndarray
+    gains: np.ndarray
+    masses: np.ndarray  # of the half
+    centers: np.ndarray
+    pins: np.ndarray  # a point of the half, and a point of the rest
+
+    @staticmethod
+    def none(centers: np.ndarray) -> "Splits":
+        whole = np.empty(0, np.int64)
+        return Splits(whole, whole, np.empty(0), np.empty(0), centers[:0].copy(), np.empty((0, 2), np.int64))
+
+    def take(self, picks: np.ndarray) -> "Splits":
+        return Splits(*(column[picks] for column in self))
+
+
+@dataclass(frozen=True, eq=False)
+class StepReport:
+    """What some shards hold of each cluster that they touch."""
+
+    clusters: np.ndarray
+    weights: np.ndarray
+    sizes: np.ndarray
+    costs: np.ndarray
+    losses: np.ndarray
+    shifts: np.ndarray  # from the centre to the rows' mean; small, so the points' own type holds it well
+    closest: np.ndarray  # the number in the whole sample of the point nearest to the centre
+    closest_costs: np.ndarray
+    splits: Splits
+
+    @staticmethod
+    def of(totals: Totals, count: int, unit: float, start: int, splits: Splits, first_cluster: int = 0) -> "StepReport":
+        used = np.flatnonzero(totals.sizes[:count])
+        shifts = totals.offsets[used]
+        shifts *= np.minimum(unit / totals.weights[used, None], np.finfo(shifts.dtype).max).astype(shifts.dtype)
+        sums = (totals.weights[used], totals.sizes[used], totals.costs[used], totals.losses[used])
+        closest = (totals.closest[used] + start, totals.closest_costs[used])
+        return StepReport(totals.clusters[used] + first_cluster, *sums, shifts, *closest, splits)
+
+
+def merge_reports(reports: Sequence[StepReport]) -> StepReport:
+    def column(name: str) -> np.ndarray:
+        return np.concatenate([getattr(report, name) for report in reports])
+
+    clusters, places = np.unique(column("clusters"), return_inverse=True)
+    weights, sizes, costs, losses = (
+        np.bincount(places, column(name)) for name in ("weights", "sizes", "costs", "losses")
+    )
+    shifts = np.zeros((len(clusters), reports[0].shifts.shape[1]), reports[0].shifts.dtype)
+    closest = np.zeros(len(clusters), np.int64)
+    closest_costs = np.full(len(clusters), np.inf)
+    ends = np.cumsum([len(report.clusters) for report in reports])
+    for report, own in zip(reports, np.split(places, ends[:-1]), strict=True):
+        sum_by_label(report.shifts, np.arange(len(own)), own.astype(np.int32), report.weights / weights[own], shifts)
+        is_closer = report.closest_costs <= closest_costs[own]
+        closest[own[is_closer]] = report.closest[is_closer]
+        closest_costs[own[is_closer]] = report.closest_costs[is_closer]
+    splits = Splits(*map(np.concatenate, zip(*(report.splits for report in reports), strict=True)))
+    return StepReport(clusters, weights, sizes.astype(np.int64), costs, losses, shifts, closest, closest_costs, splits)
+
+
+def kernel_rows(points: Part, labels: np.ndarray) -> Rows:
+    values, picks = in_place(points["points"])
+    weights = points["weights"]
+    noted = (labels, np.zeros_like(labels), np.empty(len(labels), values.dtype))
+    return Rows(for_kernel(values), for_kernel(picks), for_kernel(weights), *noted, float(weights.max()))
+
+
+def row_state(rows: Rows, is_half: np.ndarray | None = None) -> Part:
+    """What a shard keeps of its rows between steps. `is_half` marks those that would leave in a split."""
+    is_half = np.zeros(len(rows.labels), bool) if is_half is None else is_half
+    return {"labels": rows.labels, "rivals": rows.rivals, "costs": rows.costs, "is_half": is_half}
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """Where the rows of a step look for better clusters."""
+
+    ranks: np.ndarray  # the places in their centre's list of neighbours, in the order in which to offer them
+    n_candidates: int
+    stray_cost: float  # a row that costs more may be a *stray*, whose nearest centre is in no such list
+    stray_share: float  # of the rows, at most, are searched for as strays
+    random: Randomness
+
+
+def refine(points: Part, state: Part, plan: Part, shard: Place, search: Search) -> tuple[Part, StepReport]:
+    """A later step: carry out the driver's swaps, sweep the rows, and look for splits."""
+    labels, freedoms = _after_swaps(state, plan, shard)
+    rows = kernel_rows(points, labels)
+    _send_strays_home(rows, freedoms, state["costs"], plan["centers"], search, shard)
+    shared = Clusters(for_kernel(plan["centers"]), for_kernel(plan["masses"]))
+    k, width = shared.centers.shape
+    room = min(k, 2 * len(labels))
+    private = Clusters(np.empty((room, width), rows.values.dtype), np.zeros(room))
+    totals = Totals.empty(room, width, rows.values.dtype)
+    slots = no_slots(k)
+    chosen = np.empty(search.n_candidates, np.int64)
+    candidates = Candidates(for_kernel(plan["neighbours"]), for_kernel(search.ranks), chosen, np.full(k, -1, np.int16))
+    space = Workspace.like(rows.values)
+    order = np.argsort(labels, kind="stable")
+    sweep(rows, order, freedoms, candidates, shared, private, slots, totals, shard.on_sphere, space)
+
+    is_half = np.zeros(len(labels), bool)
+    splits = _find_splits(rows, plan, shard, totals, slots, is_half, space)
+    return row_state(rows, is_half), StepReport.of(totals, slots[-1], rows.unit, shard.start, splits)
+
+
+def _after_swaps(state: Part, plan: Part, shard: Place) -> tuple[np.ndarray, np.ndarray]:
+    """The rows' labels once dropped clusters have lost theirs and split ones their halves, and what each row may do."""
+    before = state["labels"]
+    is_homeless = plan["heirs"][before] >= 0
+    is_moved = state["is_half"] & (plan["split_shards"][before] == shard.number)
+    # A dropped cluster's rows go to their rivals, by which its loss was measured; unless those are dropped too.
+    homes = np.where(plan["heirs"][state["rivals"]] < 0, state["rivals"], plan["heirs"][before])
+    labels = np.where(is_homeless, homes, np.where(is_moved, plan["split_into"][before], before))
+    freedoms = np.where(is_homeless, HOMELESS, FREE).astype(np.int8)
+    pins = plan["pins"] - shard.start
+    freedoms[pins[(pins >= 0) & (pins < len(labels))]] = PINNED
+    return labels.astype(np.int32), freedoms
+
+
+def _send_strays_home(
+    rows: Rows, freedoms: np.ndarray, costs: np.ndarray, centers: np.ndarray, search: Search, shard: Place
+) -> None:
+    """Search all the centres for some costly rows. The start may have parted them from the rest of their kind."""
+    strays = np.flatnonzero((costs > search.stray_cost) & (freedoms == FREE))
+    priorities = search.random.child(shard.number).uniforms(len(strays)) / (costs[strays] * rows.weights[strays])
+    strays = strays[np.argsort(priorities)[: math.ceil(search.stray_share * len(costs))]]
+    # Laying the centres out for a faster search would take longer than it saves on so few rows.
+    labels, least_costs, _ = dense.nearest(rows.values, rows.picks[strays], for_kernel(centers), SQUARES, *NO_SUMS)
+    is_better = (least_costs < _STRAY_GAIN * costs[strays]) & (labels != rows.labels[strays])
+    rows.labels[strays[is_better]] = labels[is_better]
+    freedoms[strays[is_better]] = HOMELESS
+
+
+def _find_splits(
+    rows: Rows, plan: Part, shard: Place, totals: Totals, slots: np.ndarray, is_half: np.ndarray, space: Workspace
+) -> Splits:
+    """Run 2-means on this shard's part of each cluster that the driver wants split, and mark the lighter halves."""
+    least_costs = plan["least_split_costs"]
+    used = np.arange(slots[-1])
+    wanted = np.zeros(len(least_costs), bool)
+    wanted[totals.clusters[used]] = (totals.costs[used] > least_costs[totals.clusters[used]]) & (totals.sizes[used] > 1)
+    positions = np.flatnonzero(wanted[rows.labels])
+    found = []
+    for cluster, members in members_of(rows.labels[positions]):
+        own = positions[members]
+        # The halves grow from the row nearest to the centre, and from the costliest.
+        costs = costs_to(rows.values[rows.picks[own]], plan["centers"][cluster], SQUARES)
+        nearest = int(costs.argmin())
+        weighted_costs = costs * rows.weights[own]
+        weighted_costs[nearest] = -1
+        firsts = [nearest, int(weighted_costs.argmax())]
+        own = np.concatenate([own[firsts], np.delete(own, firsts)])
+        halves, (centers, masses) = cluster_few(
+            rows.values, rows.picks[own], rows.weights[own], 2, _SPLIT_SWEEPS, shard.on_sphere, space
+        )
+        lighter = int(masses.argmin())
+        is_half[own[halves == lighter]] = True
+        gain = masses[0] * (masses[1] / masses.sum()) * ((centers[0] - centers[1].astype(np.float64)) ** 2).sum()
+        pins = [own[np.argmax(halves == half)] + shard.start for half in (lighter, 1 - lighter)]
+        found.append((cluster, shard.number, gain, masses[lighter], centers[lighter], pins))
+    return Splits(*map(np.array, zip(*found, strict=True))) if found else Splits.none(plan["centers"])

@@ -8,6 +8,8 @@ from .api.measures import Proposal as Proposal
 from .api.measures import inertia as inertia
 from .api.measures import proposal as proposal
 from .api.reading import read as read
+from .api.sampled import Sample as Sample
+from .api.sampling import sample as sample
 from .api.seeding import afkmc2 as afkmc2
 from .api.seeding import afkmc2_c as afkmc2_c
 from .api.seeding import kmc2 as kmc2

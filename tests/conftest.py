@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from daskseed.sources import plan
 from tests.processes import run_command
+from tests.s3 import gate, server  # noqa: F401
 from tests.stores import blobs, write_zarr
 
 settings.register_profile(

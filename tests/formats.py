@@ -1,16 +1,20 @@
 """The same 4000 × 6 numbers in every format, each written by the format's own library."""
 
 import warnings
+from importlib import import_module
 
 import anndata
 import dask.array as da
 import dask.dataframe as dd
+import duckdb
 import h5py
 import numpy as np
 import pandas as pd
 import polars
 import pyarrow as pa
+import pyarrow.dataset
 import pyarrow.parquet as pq
+import rasterio
 import scipy.sparse
 import sparse
 import xarray as xr
@@ -68,6 +72,39 @@ def _lists(X, path, kind):
     return path
 
 
+def to_geotiff(path, bands, names=None, mask=None, **profile):
+    profile = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 5e5, 0, -10, 4e6), **profile}
+    count, height, width = bands.shape
+    with rasterio.open(path, "w", "GTiff", width, height, count, dtype=bands.dtype, **profile) as file:
+        file.write(bands)
+        file.descriptions = names or file.descriptions
+        if mask is not None:
+            file.write_mask(mask)
+    return path
+
+
+def _band_files(X, folder):
+    folder.mkdir()
+    for name, band in zip(NAMES, X.T.reshape(6, 1, 50, 80), strict=True):
+        to_geotiff(folder / f"scene_{name}.tif", band)
+    return folder
+
+
+def _yearly(X, folder, engine):
+    folder.mkdir()
+    whole = cube(X).assign_coords(time=np.arange(4))
+    for step in ([0], [1, 2], [3]):
+        whole.isel(time=step).to_netcdf(folder / f"{step[0]}.nc", engine=engine)
+    return folder
+
+
+def _ipc(X, path, new_writer):
+    table = pa.table(frame(X))
+    with new_writer(path, table.schema) as writer:
+        writer.write_table(table, max_chunksize=700)
+    return path
+
+
 def _hdf5(X, path, **options):
     with h5py.File(path, "w") as file:
         file.create_dataset("group/points", data=X, **options)
@@ -112,6 +149,16 @@ STORED = {
     "AnnData CSR, 64-bit": lambda X, to: (to_anndata(to, X=csr(X, np.int64)), {}),
     "AnnData obsm": lambda X, to: (to_anndata(to, X=X[:, :2], obsm={"X_pca": X}), {"component": "obsm/X_pca"}),
     "h5ad CSR": lambda X, to: (to_anndata(to.with_suffix(".h5ad"), X=csr(X)), {}),
+    "GeoTIFF": lambda X, to: (
+        to_geotiff(to, X.T.reshape(6, 50, 80), NAMES, tiled=True, blockxsize=16, blockysize=16),
+        {},
+    ),
+    "a GeoTIFF for each band": lambda X, to: (_band_files(X, to), {}),
+    "NetCDF 4 files": lambda X, to: (_yearly(X, to, "h5netcdf"), BAND),
+    "NetCDF 3 files": lambda X, to: (_yearly(X, to, "scipy"), BAND),
+    "Feather": lambda X, to: (_written(lambda p: frame(X).to_feather(p, chunksize=450), to), {}),
+    "Arrow files": lambda X, to: (_parts(to, X, lambda x, p: _ipc(x, p, pa.ipc.new_file), ".arrow"), {}),
+    "Arrow stream": lambda X, to: (_ipc(X, to.with_suffix(".arrow"), pa.ipc.new_stream), {}),
     "CSV": lambda X, to: (_written(frame(X).to_csv, to.with_suffix(".csv")), {}),
     "TSV": lambda X, to: (_written(lambda p: frame(X).to_csv(p, sep="\t", index=False), to.with_suffix(".tsv")), {}),
     "CSV, gzip": lambda X, to: (_written(frame(X).to_csv, to.with_suffix(".csv.gz")), {}),
@@ -136,6 +183,14 @@ OBJECTS = {
     "the user's own": lambda X, to: (Sliceable(X), {}),
     "Arrow": lambda X, to: (pa.table(frame(X)), {}),
     "Polars, lazy": lambda X, to: (polars.LazyFrame(frame(X)), {}),
+    "Polars": lambda X, to: (polars.DataFrame(frame(X)), {}),
+    "Arrow data set": lambda X, to: (pyarrow.dataset.dataset(_lists(X, to, pa.list_(pa.float64()))), {}),
+    "DuckDB": lambda X, to: (duckdb.connect().from_arrow(pa.table(frame(X))), {}),
+    "Lance": lambda X, to: (import_module("lance").write_dataset(pa.table(frame(X)), to), {}),
+    "Hugging Face": lambda X, to: (import_module("datasets").Dataset.from_dict({"vector": X}), {}),
+    "AnnData object": lambda X, to: (anndata.AnnData(csr(X)), {}),
+    "AnnData on Dask": lambda X, to: (anndata.AnnData(da.from_array(X, (450, 6))), {}),
+    "AnnData, backed": lambda X, to: (anndata.read_h5ad(to_anndata(to.with_suffix(".h5ad"), X=X), backed="r"), {}),
     "pandas": lambda X, to: (frame(X).set_index(np.arange(4000)[::-1]), {}),
     "pandas of vectors": lambda X, to: (pd.DataFrame({"vector": list(X)}), {}),
     "Dask DataFrame": lambda X, to: (dd.from_pandas(frame(X), 9), {}),

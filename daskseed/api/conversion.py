@@ -12,8 +12,10 @@ from daskseed.outputs import conversion
 
 def convert(X: Any, path: str | os.PathLike[str], overwrite: bool, progress: bool) -> Report:
     data = read(X)
-    if data.standardize:
-        raise ArgumentError("a converted store keeps the data's own units; give standardize=True when you cluster it.")
+    if data.treatment.standardize or data.treatment.feature_weights is not None:
+        raise ArgumentError(
+            "a converted store keeps the data's own units; scale it when you cluster it, with standardize=True."
+        )
     if data.source.weights is not None:
         raise ArgumentError("a converted store has no place for weight=; leave it out, or name it in columns=.")
     job = make_job(data, progress=progress)

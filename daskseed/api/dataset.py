@@ -1,22 +1,46 @@
 """`Dataset`, which is what `read` returns."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from dask.utils import format_bytes
 
 from daskseed.api.arguments import check_centers
+from daskseed.api.features import Features
+from daskseed.api.reprs import html_table
+from daskseed.engine.counts import NoRowLeftError
 from daskseed.engine.job import Job
-from daskseed.engine.weights import Weights
-from daskseed.kernels.metrics import Scaling, Space
+from daskseed.errors import ArgumentError
+from daskseed.methods import preparing
+from daskseed.sources.gaps import imputed, without_empty_features
+from daskseed.sources.names import listing
 from daskseed.sources.source import Source
-from daskseed.summaries.moments import ColumnMoments
 
 if TYPE_CHECKING:
     import dask.array
 
-# A spread below this share of the mean is rounding error, so the feature is constant.
-_LEAST_SPREAD = 1e-13
+    from daskseed.api.sampled import Sample
+
+
+T = TypeVar("T")
+
+logger = logging.getLogger("daskseed")
+
+_IN_REPR = ("features", "id", "scaling")
+
+
+@dataclass(frozen=True, eq=False)
+class Treatment:
+    """What `read` was told to do with the values, whatever their format."""
+
+    standardize: bool = False
+    missing: str | None = None
+    feature_weights: np.ndarray | None = None
+    by_position: bool = False
+    reading: Mapping[str, Any] = field(default_factory=dict)  # the options for a model to remember
 
 
 class Dataset:
@@ -25,19 +49,27 @@ class Dataset:
     Attributes
     ----------
     shape : tuple of int
-        Rows, skipped ones included, and features.
+        Rows and features, skipped and empty ones included.
     dtype : numpy.dtype
         The float type of the centres.
     columns : tuple of str or None
         The features' names, where the data has them.
     """
 
-    def __init__(self, source: Source, standardize: bool = False, by_position: bool = False) -> None:
+    def __init__(
+        self,
+        source: Source,
+        treatment: Treatment | None = None,
+        like: Features | None = None,
+        sample: "Sample | None" = None,
+    ) -> None:
         self.source = source
-        self.standardize = standardize
-        self.by_position = by_position
+        self.treatment = treatment or Treatment()
+        self.sample = sample  # if the rows are those of one
+        self._like = like  # the features of the model or sample that the data is opened for
         # Each of these costs a read, so it is kept once it is known.
-        self._scaling: Scaling | None = None
+        self._kept: np.ndarray | None = None
+        self._features: Features | None = None
         self._array: dask.array.Array | None = None
 
     @property
@@ -53,21 +85,47 @@ class Dataset:
         return self.source.schema.columns
 
     def __repr__(self) -> str:
+        lines = "".join(f"\n  {name}: {value}" for name, value in self._facts().items() if name in _IN_REPR)
         where = self.source.origin.name or self.source.kind
-        return f"<daskseed.Dataset: {self.shape[0]:,} × {self.shape[1]:,} {self.dtype} from {where}>"
+        return f"<daskseed.Dataset: {self.shape[0]:,} × {self.shape[1]:,} {self.dtype} from {where}{lines}>"
+
+    def _repr_html_(self) -> str:
+        return html_table("daskseed.Dataset", self._facts().items())
+
+    def _facts(self) -> dict[str, str]:
+        source = self.source
+        plan = source.plan
+        dims = source.schema.grid.dims if source.schema.grid else [""] * len(plan.shape)
+        axes = " × ".join(f"{name} {length:,}".strip() for name, length in zip(dims, plan.shape, strict=True))
+        gaps = "their rows are skipped" if source.skips_missing else "are an error"
+        block_size = format_bytes(int(plan.largest * source.row_bytes))
+        facts = {
+            "source": source.origin.name,
+            "format": source.kind,
+            "rows": f"{plan.n_rows:,}" + (f" ({axes})" if len(plan.shape) > 1 else ""),
+            "features": f"{source.width:,}" + (f" ({listing(self.columns)})" if self.columns else ""),
+            "id": listing(source.schema.id_names),
+            "type": f"{source.stored_type}, measured as {source.dtype}",
+            "non-zeros": "" if source.nonzeros is None else f"{source.nonzeros:,.1f} a row",
+            "size": f"{format_bytes(int(plan.n_rows * source.row_bytes))} as floats",
+            "missing values": "take their feature's mean" if self.treatment.missing == "impute" else gaps,
+            "scaling": "standardised" * self.treatment.standardize,
+            "blocks": f"{plan.n_blocks:,} of up to {plan.largest:,} rows ({block_size})",
+        }
+        return {name: value for name, value in facts.items() if value}
 
     @property
     def array(self) -> "dask.array.Array":
         """The rows as a float Dask array in full-width blocks, which dask-ml accepts as it is.
 
-        It is scaled if ``standardize`` was asked for, and omits skipped rows. Where rows may be
+        It is scaled as `read` was told, and omits skipped rows and empty features. Where rows may be
         skipped, the first use reads the data once to learn the length of each block.
         """
         from daskseed.engine.arrays import usable_rows
 
         self.source.origin.check_unchanged(new_files_count=True)
         if self._array is None or not self.source.skips_missing:
-            self._array = usable_rows(self.scaled(Job(self.source)))
+            self._array = self.attempt(lambda: usable_rows(self.prepared(Job(self.source))))
         return self._array
 
     def transform(self, centers: Any) -> np.ndarray:
@@ -82,15 +140,102 @@ class Dataset:
         -------
         numpy.ndarray of shape (k, d)
         """
-        rows = check_centers("centers", centers, self.source)
-        return np.asarray(self.scaled(Job(self.source)).space.scale(rows), self.dtype)
+        job = self.attempt(lambda: self.prepared(Job(self.source)))
+        return np.asarray(job.space.scale(check_centers("centers", centers, job.source)), self.dtype)
 
-    def scaled(self, job: Job) -> Job:
-        """The job with this data's scaling, unless it brings its own. Standardising reads the data the first time."""
-        if job.space.scaling is None and self.standardize:
-            if self._scaling is None:
-                count, mean, squares = replace(job, space=Space(), weights=Weights()).read(ColumnMoments())
-                spread = np.sqrt(squares / count)
-                self._scaling = Scaling(mean, np.where(spread > _LEAST_SPREAD * np.abs(mean), spread, 1.0))
-            job = replace(job, space=replace(job.space, scaling=self._scaling))
-        return job if self.source.nonzeros is None else replace(job, space=job.space.for_sparse_rows())
+    def put_back(self, labels: Any) -> Any:
+        """Lay values for the rows of `array`, such as dask-ml's labels, over all the data's rows.
+
+        Where rows may be skipped, it reads the data once to see which, and holds a byte for each.
+
+        Parameters
+        ----------
+        labels : NumPy or Dask array of shape (len(array),)
+
+        Returns
+        -------
+        xarray.DataArray, dask.dataframe.DataFrame or dask.array.Array
+            A map for a cube; a table of the ids and ``cluster`` for data with ids; else an array.
+            Skipped rows get -1, or NaN if the values are floats.
+        """
+        from daskseed.api.results import put_back
+
+        usable = self.array
+        return put_back(self.prepared(Job(self.source)), usable, labels)
+
+    def attempt(self, work: Callable[[], T]) -> T:
+        """Do some work on this data. If its first read finds features that no row has, do it again without them."""
+        try:
+            return work()
+        except NoRowLeftError as error:
+            kept = error.features_with_values
+            is_whole = self._like is None and (self._features is None or self._features.kept is None)
+            if kept is None or not is_whole or not self._may_have_empty_features or len(kept) in (0, self.shape[1]):
+                raise
+        logger.info("%d features are missing in every row; reading again without them.", self.shape[1] - len(kept))
+        self._kept = kept
+        self._features = None
+        source = self.source
+        self.source = replace(source, opening_reads=source.opening_reads + 1)
+        try:
+            return work()
+        finally:
+            self.source = source
+
+    @property
+    def _may_have_empty_features(self) -> bool:
+        """In a table, such a column is more likely a mistake."""
+        return self.source.skips_missing and self.source.nonzeros is None and not self.source.schema.is_table
+
+    def features(self, job: Job) -> Features:
+        """How the features are prepared. The first call may read the data to learn that."""
+        if self._features is None:
+            self._features = self._like if self._like and self._like.is_known else self._learn(job)
+            if self._features.fill is None and self.treatment.missing == "impute":
+                # A model that was fitted without gaps has no means, so this data gives its own.
+                source = self._selected(job.source, self._features)
+                moments = preparing.moments_with_gaps(replace(job, source=source))
+                self._features = replace(self._features, fill=np.where(moments.counts, moments.mean, np.nan))
+        weights = self.treatment.feature_weights
+        if weights is None or (self._like and self._like.is_known):
+            return self._features
+        kept = weights if self._features.kept is None else weights[self._features.kept]
+        if np.isnan(kept).any():
+            raise ArgumentError("feature_weight is NaN for a feature that has values; give each of those a weight.")
+        return replace(self._features, scaling=preparing.weighted(self._features.scaling, kept, job.space))
+
+    def prepared(self, job: Job) -> Job:
+        """The job with its features chosen, filled in and scaled."""
+        features = self.features(job)
+        source = job.source
+        if self.sample is None:  # whose rows are chosen and filled in already
+            source = self._selected(source, features)
+            if features.fill is not None and self.treatment.missing in (None, "impute"):
+                source = imputed(source, features.fill)
+        space = replace(job.space, scaling=features.scaling)
+        return replace(job, source=source, space=space if source.nonzeros is None else space.for_sparse_rows())
+
+    def _selected(self, source: Source, features: Features) -> Source:
+        if features.kept is None:
+            return source
+        is_guessed = features.fill is None and not (self._like and self._like.is_known)
+        return without_empty_features(source, features.kept, checked=is_guessed)
+
+    def _learn(self, job: Job) -> Features:
+        source = job.source
+        features = Features.of(source, self.treatment.reading)
+        moments = None
+        if self.treatment.missing == "impute":
+            moments = preparing.moments_with_gaps(job)
+            kept = np.flatnonzero(moments.counts)
+            moments = moments.take(kept)
+            features = replace(features, kept=kept if len(kept) < source.width else None, fill=moments.mean)
+        elif self._kept is not None:
+            features = replace(features, kept=self._kept)
+        elif self._may_have_empty_features and features.axes and len(features.axes.sizes) > 1:
+            # A field is likely to have some, and a few rows show them for less than a read.
+            features = replace(features, kept=preparing.find_features_with_values(job))
+        if not self.treatment.standardize:
+            return features
+        moments = moments or preparing.moments_of(replace(job, source=self._selected(source, features)))
+        return replace(features, scaling=preparing.standardising(moments))

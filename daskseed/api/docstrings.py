@@ -7,7 +7,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _SHARED_DOCS = {
     "X": """X : path, URL, array or Dataset
-        The data, as rows × features: anything that `read` accepts, or returns.""",
+        The data, as rows × features: anything that `read` accepts or returns; a `Sample`; or a list
+        of samples and data.""",
     "k": """k : int
         The number of centres.""",
     "m": """m : int, default 200

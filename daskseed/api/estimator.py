@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -12,23 +13,30 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from daskseed.api.arguments import RandomState, check_choice, check_count, check_metric, check_number, check_path
+from daskseed.api.dataset import Dataset
+from daskseed.api.features import Features
+from daskseed.api.fitted import FittedMethods
 from daskseed.api.inits import resolve_init
-from daskseed.api.jobs import finish, make_job
+from daskseed.api.jobs import center_points, check_k, finish, run_job
 from daskseed.api.model import Model
-from daskseed.api.model_file import load_model, save_model
+from daskseed.api.model_file import given_centers, load_model, save_model
+from daskseed.api.results import on_grid
 from daskseed.engine.job import Job, Purpose, Report
 from daskseed.engine.weights import Weights
 from daskseed.errors import ArgumentError, ArgumentTypeError
+from daskseed.files.location import Location
+from daskseed.kernels.centers import paired_costs
 from daskseed.local.centers import CENTERS
 from daskseed.methods.checkpoint import Checkpoint, saved_seed
-from daskseed.methods.choosing import check_k
 from daskseed.methods.fit import Callback, fit
-from daskseed.methods.lloyd import LloydOptions, Run
+from daskseed.methods.growth import grow
+from daskseed.methods.lloyd import LloydOptions, Run, Solution
+from daskseed.summaries.values import assemble
 
 _CLUSTER_SAMPLE_SIZE = 10_000
 
 
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+class KMeans(FittedMethods, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     """k-means out of core, at one read a step.
 
     ``X`` is anything that `read` accepts or returns. Data in memory gets NumPy results; other data
@@ -73,13 +81,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     Attributes
     ----------
     cluster_centers_ : numpy.ndarray of shape (k, d)
-        In the data's units.
+        In the data's units, without the features that no row had.
     labels_ : array of shape (n,)
         -1 for skipped rows. For a cube it has the shape of the row axes.
     inertia_ : float
         The exact cost of ``labels_`` at ``cluster_centers_``.
     cluster_sizes_ : numpy.ndarray of shape (k,)
         The number of rows in each cluster, whatever their weights.
+    cluster_weights_ : numpy.ndarray of shape (k,)
+    center_shifts_ : numpy.ndarray of shape (k,)
+        How far `partial_fit` has last moved each centre, as `transform` measures distances.
     n_iter_ : int
         The steps of the run that was kept.
     n_reads_ : int
@@ -97,9 +108,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     ([0, 0, 1, 1], 1.0)
     """
 
-    # A pickle from a version without these parameters gets their defaults.
-    effort: float = 1.0
-    n_probe: int | None = None
+    cluster_sizes_: np.ndarray
+    cluster_weights_: np.ndarray
 
     def __init__(
         self,
@@ -165,24 +175,32 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
                 f"callback={self.callback!r} cannot be called; use a function (step, centers, cost)."
             )
         path = check_path("checkpoint", self.checkpoint) if self.checkpoint else None
-        random_state = saved_seed(path) if path and self.random_state is None else self.random_state
-        job = make_job(X, sample_weight, self.metric, random_state, self.progress, self.memory_budget)
-        check_k(job, k)
-        seed_options: dict[str, Any] = {} if self.sample_size is None else {"sample_size": self.sample_size}
-        if check_number("effort", self.effort, least=0) != 1:
-            seed_options["effort"] = float(self.effort)
-        start = resolve_init(self.init, X, job, k, n_init, seed_options)
-        checkpoint = None
-        if path:
-            settings = {"n_clusters": k, "init": start.name, "n_init": n_init, "memory_budget": job.budget.total}
-            settings |= {"sample_size": self.sample_size and int(self.sample_size), **vars(options)}
-            settings |= {"effort": seed_options.get("effort")}
-            del settings["max_iter"]  # a larger one goes on from where a smaller one stopped
-            checkpoint = Checkpoint(path, job, settings, options.max_iter)
-        run = fit(job, k, start.function, n_init, options, self.callback, checkpoint)
 
-        self._take(run, job)
-        report = finish("KMeans", job)
+        def random_state(data: Dataset) -> RandomState:
+            return (
+                saved_seed(data.source.origin.beside(path)) if path and self.random_state is None else self.random_state
+            )
+
+        def work(job: Job, data: Dataset) -> tuple[Run, Report]:
+            check_k(job, data, k)
+            seed_options: dict[str, Any] = {} if self.sample_size is None else {"sample_size": self.sample_size}
+            if check_number("effort", self.effort, least=0) != 1:
+                seed_options["effort"] = float(self.effort)
+            start = resolve_init(self.init, X, job, k, n_init, seed_options)
+            checkpoint = None
+            if path:
+                settings = {"n_clusters": k, "init": start.name, "n_init": n_init, "memory_budget": job.budget.total}
+                settings |= {"sample_size": self.sample_size and int(self.sample_size), **vars(options)}
+                settings |= {"effort": seed_options.get("effort")}
+                del settings["max_iter"]  # a larger one goes on from where a smaller one stopped
+                checkpoint = Checkpoint(job.source.origin.beside(path), job, settings, options.max_iter)
+            run = fit(job, k, start.function, n_init, options, self.callback, checkpoint)
+
+            assert run.best is not None
+            self._take(run.best, run.n_iter, job, data.features(job))
+            return run, finish("KMeans", job)
+
+        run, report = run_job(work, X, sample_weight, self.metric, random_state, self.progress, self.memory_budget)
         self.n_reads_ = report.whole_reads
         if run.ending == "max_iter":
             warnings.warn(
@@ -192,58 +210,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             )
         return report
 
-    def _take(self, run: Run, job: Job) -> None:
-        """Set the fitted attributes."""
-        best = run.best
-        assert best is not None
-        source = job.source
-        self.cluster_centers_ = best.centers
-        self.inertia_ = best.cost
-        self.cluster_sizes_ = best.sizes
-        self.n_iter_ = run.n_iter
-        self.n_skipped_ = job.n_rows - int(best.sizes.sum())
-        self.n_features_in_ = source.width
-        self.__dict__.pop("feature_names_in_", None)
-        if source.schema.columns is not None:
-            self.feature_names_in_ = np.array(source.schema.columns, object)
-        self._numbered = None if source.schema.columns else source.schema.other_names
-        self._metric = self.metric
-        self._scaling = job.space.scaling
-        self.labels_ = self._model.labels(replace(job, weights=Weights()), best.labels)
-        self._labels_pickle = source.in_memory or source.origin.is_local_path
+    def partial_fit(self, X: Any, y: object = None, sample_weight: Any = None) -> Self:
+        """Move the centres to take in new rows. The clusters keep their numbers, and count on.
 
-    def predict(self, X: Any) -> Any:
-        """Each row's nearest centre.
-
-        Parameters
-        ----------
-        X : path, URL, array or Dataset
-            Its features are matched to the model's by name, where both have names. It is
-            scaled as the fitted data was.
-
-        Returns
-        -------
-        array of shape (n,)
-            In the form of ``labels_``.
-        """
-        return self._model.labels(self._model.job(X, Purpose.LABEL))
-
-    def transform(self, X: Any) -> Any:
-        """Each row's distance to every centre.
-
-        Parameters
-        ----------
-        X : path, URL, array or Dataset
-
-        Returns
-        -------
-        array of shape (n, k)
-            NaN for skipped rows.
-        """
-        return self._model.distances(self._model.job(X, Purpose.LABEL))
-
-    def score(self, X: Any, y: object = None, sample_weight: Any = None) -> float:
-        """Minus the cost of the centres on some data, in one read.
+        Each centre stands for its cluster's earlier rows, so the new ones are all that is read, once
+        for each step. No new group gets a centre of its own; for that, merge a `Sample` and seed again.
+        The first call on a model that is not fitted is `fit`.
 
         Parameters
         ----------
@@ -253,48 +225,117 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
         Returns
         -------
-        float
+        KMeans
+            ``cluster_sizes_`` and ``cluster_weights_`` are of all the rows so far, and ``labels_`` and
+            ``inertia_`` of the new ones. ``center_shifts_`` is how far each centre has moved.
         """
-        return -self._model.cost(X, sample_weight)
+        self._partial_fit(X, sample_weight)
+        return self
 
-    def write_labels(self, X: Any, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Have the workers write each row's label, in one read. The output appears whole or not at all.
+    def _partial_fit(self, X: Any, sample_weight: Any) -> Report:
+        if not hasattr(self, "cluster_centers_"):
+            return self._fit(X, sample_weight)
+        old = self._model
+        if (self.n_clusters, self.metric) != (len(old.centers), old.metric):
+            raise ArgumentError(
+                "n_clusters or metric has changed since the model was fitted; call fit to start afresh."
+            )
+        job, data = old.open_job(X, Purpose.MEASURE, sample_weight)
+        before = center_points(job, old.centers)
+        grown = grow(job, old.centers, self.cluster_weights_, self._lloyd_options())
+        sizes = self.cluster_sizes_
+        weights = self.cluster_weights_
+        self._take(grown, grown.step, job, old.features if old.features.is_known else data.features(job))
+        self.cluster_sizes_ = sizes + grown.sizes
+        self.cluster_weights_ = weights + grown.weights
+        self.center_shifts_ = job.space.distance(paired_costs(before, job.space.embed(grown.centers), job.space.norm))
+        report = finish("partial_fit", job, seeded=False)
+        self.n_reads_ = report.whole_reads
+        return report
+
+    def _take(self, solution: Solution, n_iter: int, job: Job, features: Features) -> None:
+        """Set the fitted attributes."""
+        source = job.source
+        self.cluster_centers_ = solution.centers
+        self.inertia_ = solution.cost
+        self.cluster_sizes_ = solution.sizes
+        self.cluster_weights_ = solution.sizes.astype(np.float64) if solution.weights is None else solution.weights
+        self.center_shifts_ = np.zeros(len(solution.centers))
+        self.n_iter_ = n_iter
+        self.n_skipped_ = job.n_rows - int(solution.sizes.sum())
+        self._remember(self.metric, features)
+        if solution.labels is None:
+            self.labels_ = self._model.predict(replace(job, weights=Weights()))
+        else:
+            self.labels_ = on_grid(assemble(solution.labels, source.plan.shape), source)
+        self._labels_pickle = source.in_memory or source.origin.is_local_path
+
+    def _remember(self, metric: str, features: Features) -> None:
+        self._metric = metric
+        self._features = features
+        self.n_features_in_ = features.width
+        self.__dict__.pop("feature_names_in_", None)
+        if features.columns is not None:
+            self.feature_names_in_ = np.array(features.columns, object)
+
+    def save(
+        self, path: str | os.PathLike[str], *, overwrite: bool = False, storage_options: Mapping[str, Any] | None = None
+    ) -> None:
+        """Write the fitted model, and how its data was read, to a versioned file that holds no labels, pickle or key.
 
         Parameters
         ----------
-        X : path, URL, array or Dataset
-        path : path
-            A cube gets a label map that xarray opens. A table gets a folder of Parquet files with
-            its ids, unless the name ends in ``.zarr``. Other data gets a Zarr array, unless the
-            name ends in ``.parquet``.
+        path : path or URL
         overwrite : bool, default False
-        """
-        self._model.write_labels(X, path, overwrite)
-
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the fitted model, without its labels, to a versioned file that holds no pickle.
-
-        Parameters
-        ----------
-        path : path
-        overwrite : bool, default False
+        storage_options : dict, optional
+            Passed to fsspec, for a URL.
         """
         check_is_fitted(self)
-        save_model(self, path, overwrite)
+        save_model(self, Location(path, storage_options), overwrite)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
+    def load(cls, path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None) -> Self:
         """Open a model that `save` or ``daskseed fit`` wrote.
 
         Parameters
         ----------
-        path : path
+        path : path or URL
+        storage_options : dict, optional
 
         Returns
         -------
         KMeans
         """
-        model: Self = load_model(cls, path)
+        model: Self = load_model(cls, Location(path, storage_options))
+        return model
+
+    @classmethod
+    def from_centers(cls, centers: Any, metric: str = "euclidean", **params: Any) -> Self:
+        """A model that is ready to predict, from centres that were found elsewhere.
+
+        Centres do not say how their data was scaled, so pass data that `read` scales in the same way.
+
+        Parameters
+        ----------
+        centers : array, DataFrame, DataArray or path
+            Such as `seed`, `named_centers` or ``daskseed seed`` gives. Names become the model's feature names.
+        metric : str, default "euclidean"
+        **params
+            Other parameters of `KMeans`, such as ``n_probe``.
+
+        Returns
+        -------
+        KMeans
+            Its clusters have no rows yet, so `partial_fit` gives these centres no weight.
+        """
+        values, features = given_centers(centers)
+        model = cls(len(values), init=values, metric=check_metric(metric).metric, **params)
+        model.cluster_centers_ = values.copy()
+        model.cluster_sizes_ = np.zeros(len(values), np.int64)
+        model.cluster_weights_ = np.zeros(len(values))
+        model.inertia_ = 0.0
+        model.n_iter_ = model.n_reads_ = model.n_skipped_ = 0
+        model._remember(metric, features)
         return model
 
     def _lloyd_options(self) -> LloydOptions:
@@ -316,9 +357,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     @property
     def _model(self) -> Model:
         check_is_fitted(self)
-        columns = tuple(getattr(self, "feature_names_in_", ())) or getattr(self, "_numbered", None)
         settings = (self._checked_n_probe(), self.progress, self.memory_budget)
-        return Model(self.cluster_centers_, self._metric, self._scaling, columns, *settings)
+        return Model(self.cluster_centers_, self._metric, self._features, *settings)
 
     @property
     def _n_features_out(self) -> int:
@@ -332,6 +372,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if dask.is_dask_collection(self.init):
             state["init"] = np.asarray(self.init)
         return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A model that 0.1.0 pickled lacks the later parameters, and holds only the names and scaling of its data."""
+        state = {"effort": 1.0, "n_probe": None} | state
+        if "_scaling" in state:
+            columns = tuple(state.get("feature_names_in_", ())) or None
+            state["_features"] = Features(state["n_features_in_"], columns, scaling=state.pop("_scaling"))
+            state["cluster_weights_"] = state["cluster_sizes_"].astype(np.float64)
+        super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

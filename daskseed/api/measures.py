@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -73,7 +74,7 @@ def proposal(
     """
     from daskseed.methods.proposal import lazy_proposal
 
-    job = make_job(X, sample_weight, metric, seed_for_cache(cache, random_state), progress, memory_budget)
+    job = make_job(X, sample_weight, metric, partial(seed_for_cache, cache, random_state), progress, memory_budget)
     chosen, distances, q = lazy_proposal(job, cache)
     finish("proposal", job)
     return Proposal(chosen.rows[0], int(chosen.row_indices[0]), distances, q)

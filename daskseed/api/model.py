@@ -1,26 +1,29 @@
-"""What a fitted model does with data: its labels and distances, in the user's own form."""
+"""What a fitted model does with data."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from daskseed.api.applying import open_like
+from daskseed.api.arguments import check_count
 from daskseed.api.dataset import Dataset
-from daskseed.api.jobs import center_points, finish, make_job
-from daskseed.api.reading import open_dataset
+from daskseed.api.features import Features
+from daskseed.api.jobs import center_points, finish, open_job
+from daskseed.api.merging import lists_samples
+from daskseed.api.results import assignments
 from daskseed.engine.job import Job, Purpose, Report
 from daskseed.errors import ArgumentError
-from daskseed.files.kinds import LABEL_NAME
+from daskseed.extras import require
 from daskseed.kernels.centers import Centers
-from daskseed.kernels.metrics import Scaling
 from daskseed.local.grouping import probed
-from daskseed.sources.options import ModelFeatures
 from daskseed.sources.plan import block_rows
-from daskseed.sources.selection import match_features
+from daskseed.summaries.assignments import Assign
 from daskseed.summaries.cost import Costs
-from daskseed.summaries.values import RowValues, ValuesByRegion, assemble, distances_in, labels_in
+from daskseed.summaries.values import RowValues, assemble, distances_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,41 +32,49 @@ class Model:
 
     centers: np.ndarray  # in the data's units
     metric: str
-    scaling: Scaling | None
-    columns: tuple[str, ...] | None
+    features: Features
     n_probe: int | None = None
     progress: bool = False
     memory_budget: int | str | None = None
 
     def open(self, X: Any, **options: Any) -> Dataset:
         """The data with the model's features, in the model's order."""
-        data = open_dataset(X, options, ModelFeatures(self.columns))
-        if data.standardize and self.scaling is None:
-            raise ArgumentError("the model was fitted to data that was not scaled; leave out standardize=True.")
-        source = match_features(data.source, None if data.by_position else self.columns, self.centers.shape[1])
-        return Dataset(source, by_position=data.by_position)
+        if lists_samples(X):
+            _, X = open_job(X, None, self.metric, 0, self.progress, self.memory_budget)
+        return open_like(X, self.features, options)
+
+    def open_job(self, X: Any, purpose: Purpose, sample_weight: Any = None) -> tuple[Job, Dataset]:
+        if isinstance(X, Dataset):
+            X.source.origin.check_unchanged(new_files_count=True)
+        return open_job(
+            self.open(X),
+            sample_weight,
+            self.metric,
+            0,
+            self.progress,
+            self.memory_budget,
+            purpose=purpose,
+            is_fresh=True,
+        )
 
     def job(self, X: Any, purpose: Purpose, sample_weight: Any = None) -> Job:
-        shared = (self.metric, 0, self.progress, self.memory_budget)
-        return make_job(self.open(X), sample_weight, *shared, scaling=self.scaling, purpose=purpose)
+        return self.open_job(X, purpose, sample_weight)[0]
 
     def search(self, job: Job) -> Centers:
         return probed(center_points(job, self.centers), job.space.norm, self.n_probe)
+
+    def assign(self, job: Job, distances: bool = False, n_nearest: int | None = None) -> Assign:
+        if n_nearest is not None and check_count("n_nearest", n_nearest) > len(self.centers):
+            raise ArgumentError(f"n_nearest={n_nearest}, but there are only {len(self.centers)} centres; use fewer.")
+        return Assign(self.search(job), job.source.dtype if distances else None, n_nearest and int(n_nearest))
 
     def cost(self, X: Any, sample_weight: Any) -> float:
         job = self.job(X, Purpose.MEASURE, sample_weight)
         return float(job.read(Costs([self.search(job)]))[0])
 
-    def labels(self, job: Job, known: ValuesByRegion | None = None) -> Any:
-        """Labels in the shape of the row axes, with a cube's coordinates or a Dask frame's index."""
-        labels = _per_row(job, partial(labels_in, self.search(job)), np.int32, -1, LABEL_NAME, known=known)
-        grid = job.source.schema.grid
-        if grid is None:
-            return labels
-        import xarray
-
-        # xarray would turn a `_FillValue` into NaN, and the labels into floats; GDAL's users know `nodata`.
-        return xarray.DataArray(labels, grid.coordinates, grid.dims, LABEL_NAME, {"nodata": -1, **grid.crs})
+    def predict(self, job: Job, distances: bool = False, n_nearest: int | None = None) -> Any:
+        labels, *more = assignments(job, self.assign(job, distances, n_nearest))
+        return (labels, *more) if more else labels
 
     def distances(self, job: Job) -> Any:
         """Each row's distance to every centre."""
@@ -75,29 +86,61 @@ class Model:
 
         return map_rows(job.loader, function, job.source.dtype, np.nan, len(exact), block_rows(8 * len(exact)))
 
-    def write_labels(self, X: Any, path: str | os.PathLike[str], overwrite: bool) -> Report:
-        from daskseed.outputs.labels import write_labels
+    def write_labels(
+        self,
+        X: Any,
+        path: str | os.PathLike[str],
+        *,
+        distances: bool = False,
+        n_nearest: int | None = None,
+        grouped: bool = False,
+        features: bool = False,
+        overwrite: bool = False,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> Report:
+        from daskseed.outputs.labels import Request, write_labels
 
         job = self.job(X, Purpose.LABEL)
-        write_labels(job, self.search(job), path, overwrite)
+        request = Request(self.assign(job, distances or grouped, n_nearest), bool(grouped), bool(features))
+        write_labels(job, request, job.source.origin.beside(path, storage_options), overwrite)
         return finish("write_labels", job, seeded=False)
 
+    def describe(self, X: Any, n_examples: int, sample_weight: Any = None) -> tuple[Any, Report]:
+        from daskseed.summaries.profiles import Describe
 
-def _per_row(
-    job: Job,
-    function: Any,
-    dtype: Any,
-    fill: float,
-    name: str,
-    width: int | None = None,
-    known: ValuesByRegion | None = None,
-) -> Any:
-    """A result for each row: eager for data in memory, and lazy for the rest."""
+        pd = require("pandas", "tables")
+        job = self.job(X, Purpose.MEASURE, sample_weight)
+        schema = job.source.schema
+        k = len(self.centers)
+        read = Describe(self.search(job), check_count("n_examples", n_examples, least=0), bool(schema.id_names))
+        job.budget.require(read.summary_bytes, f"describing {k:,} clusters", "use fewer features or examples")
+        found = job.read(read)
+
+        weights = np.where(found.weights > 0, found.weights, np.nan)[:, None]
+        names = schema.columns or range(job.source.width)
+        totals = {"size": found.sizes, "weight": found.weights, "cost": found.costs}
+        parts = [
+            pd.DataFrame(totals, found.clusters).reindex(range(k), fill_value=0),
+            pd.DataFrame({"radius": job.space.distance(found.largest_costs)}, found.clusters),
+            pd.DataFrame(found.means + 0 * weights, found.clusters, [f"mean_{name}" for name in names]),
+            pd.DataFrame(np.sqrt(found.squares / weights), found.clusters, [f"std_{name}" for name in names]),
+        ]
+        ids = np.split(_example_ids(job, found.examples), found.examples.labels.searchsorted(range(1, k)))
+        examples = pd.Series([own.tolist() for own in ids], name="examples", dtype=object)
+        return pd.concat([*parts, examples], axis=1).rename_axis("cluster"), finish("describe", job, seeded=False)
+
+
+def _example_ids(job: Job, examples: Any) -> np.ndarray:
+    """Without an id, a row is known by a frame's index, by a cube's coordinates, or by its number."""
     source = job.source
-    if source.in_memory:
-        return assemble(known or job.read(RowValues(function, fill)), source.plan.shape)
-    from daskseed.engine.lazy import map_partitions, map_rows
-
-    if source.schema.frame is not None:
-        return map_partitions(job.loader, function, dtype, fill, name, width)
-    return map_rows(job.loader, function, dtype, fill, width)
+    schema = source.schema
+    if schema.id_names or (schema.index is None and schema.grid is None):
+        return np.asarray(examples.ids)
+    if schema.grid is None:
+        ids = schema.index[examples.rows].tolist()
+    else:
+        indexes = schema.grid.coordinates.indexes
+        places = zip(schema.grid.dims, np.unravel_index(examples.rows, source.plan.shape), strict=True)
+        along = [(indexes[dim][own] if dim in indexes else own).tolist() for dim, own in places]
+        ids = along[0] if len(along) == 1 else list(zip(*along, strict=True))
+    return np.fromiter(ids, object, len(ids))

@@ -9,11 +9,13 @@ from typing import Any, Literal
 import numpy as np
 
 from daskseed.api.arguments import check_choice, check_count
-from daskseed.api.dataset import Dataset
+from daskseed.api.dataset import Dataset, Treatment
+from daskseed.api.sampled import is_sample, open_sample
 from daskseed.engine.scheduler import with_known_length
 from daskseed.errors import ArgumentError
+from daskseed.sources.feature_weights import open_feature_weights
 from daskseed.sources.opening import open_source
-from daskseed.sources.options import Condition, ModelFeatures, Options
+from daskseed.sources.options import CSV_OPTIONS, Condition, ModelFeatures, Options
 
 _OPERATORS = ("==", "=", "!=", "<", "<=", ">", ">=", "in", "not in")
 
@@ -27,6 +29,7 @@ def read(
     weight: str | None = None,
     filters: Sequence[Any] | None = None,
     feature_dim: str | int | Sequence[str | int] | None = None,
+    feature_weight: Any = None,
     missing: str | None = None,
     nodata: float | Literal[False] | None = None,
     absent_chunks: str = "raise",
@@ -46,13 +49,14 @@ def read(
     Parameters
     ----------
     source : path, URL, pattern, list of paths, array, matrix, table or xarray object
-        Zarr, NetCDF, HDF5, Parquet, CSV, ``.npy`` or AnnData by path or fsspec URL; or a Zarr, Dask,
-        NumPy or sparse array, nested lists, a pandas, Dask, Polars or Arrow table, an xarray object,
-        or any object with ``shape``, ``dtype`` and NumPy slicing.
+        Zarr, NetCDF, HDF5, GeoTIFF, Parquet, Arrow IPC, CSV, ``.npy``, ``.fvecs``, ``.fbin`` or AnnData
+        by path or fsspec URL; or a Zarr, Dask, NumPy or sparse array, nested lists, a pandas, Dask,
+        Polars, Arrow, DuckDB, Lance or Hugging Face table, an xarray or AnnData object, or any object
+        with ``shape``, ``dtype`` and NumPy slicing.
     component : str, optional
         The array to use, in a group or file that holds several.
     columns : str or list of str, optional
-        The columns of a table, or the variables of a cube, that are the features.
+        The columns, variables, bands or genes that are the features.
     id : str or list of str, optional
         A table's columns that are no features, and are written beside the labels.
     weight : str, optional
@@ -62,10 +66,14 @@ def read(
         must meet all of them, or all of any one list in a list of lists, to be a part of the data.
     feature_dim : str, int or tuple of these, optional
         The axes that hold the features; all the other axes are the rows.
-    missing : {"raise", "skip"}, optional
+    feature_weight : array, DataArray, dict or str, optional
+        Multiplies each feature's share of the cost; centres stay in the data's units. It is matched
+        by coordinates or names where it has them. ``"cos(lat)"`` is the cosine of that coordinate, in degrees.
+    missing : {"raise", "skip", "impute"}, optional
         What to do with a row that holds NaN, infinity or a no-data value. Skipped rows keep their
         row numbers, never become centres, and get the label -1. Cubes skip by default, as long as
-        most of their rows remain; everything else raises.
+        most of their rows remain; everything else raises. Where an array skips, features that are
+        missing in every row are left out. "impute" gives a gap its feature's mean, for one more read.
     nodata : number or False, optional
         The stored value that means no data, or False for none. It overrides what the data declares.
     absent_chunks : {"raise", "fill", "skip"}, default "raise"
@@ -98,36 +106,53 @@ def read(
     return open_dataset(source, given)
 
 
-def open_dataset(data: Any, given: Mapping[str, Any], model: ModelFeatures | None = None) -> Dataset:
-    """`read`, with its keywords in a mapping. Data that is opened for a model need hold only its features."""
-    settings = _DEFAULTS | dict(given)
-    if isinstance(data, Dataset):
-        if any(
-            value is not _DEFAULTS[name] and not _is_default(value, _DEFAULTS[name]) for name, value in given.items()
-        ):
+def open_dataset(
+    data: Any, given: Mapping[str, Any], model: ModelFeatures | None = None, remembered: Mapping[str, Any] | None = None
+) -> Dataset:
+    """`read`, with its keywords in a mapping.
+
+    Data that is opened for a model need hold only its features, and takes the `remembered` keywords where they apply.
+    """
+    given = {name: value for name, value in given.items() if not _is_default(value, _DEFAULTS[name])}
+    settings = _DEFAULTS | dict(remembered or {}) | given
+    storage_options = settings["storage_options"]
+    if not isinstance(storage_options, Mapping | None):
+        raise ArgumentError("storage_options must be a dict; parse JSON text with json.loads.")
+    if isinstance(data, Dataset) or is_sample(data, storage_options):
+        if set(given) - {"storage_options"}:
             raise ArgumentError(
                 "this data has been through daskseed.read already; give all the options in that one call."
             )
-        return data
+        return open_sample(data, storage_options)
     by_position = check_choice("match", settings["match"], ("name", "position")) == "position"
+    missing = settings["missing"]
+    missing = None if missing is None else check_choice("missing", missing, ("raise", "skip", "impute"))
     options = _checked_options(settings, ModelFeatures(None) if model and by_position else model)
-    if not isinstance(settings["storage_options"], Mapping | None):
-        raise ArgumentError("storage_options must be a dict; parse JSON text with json.loads.")
-    source = with_known_length(open_source(data, options, settings["storage_options"]))
+    options = replace(
+        options, missing="skip" if missing == "impute" else missing, remembered=frozenset(remembered or ())
+    )
+    source = with_known_length(open_source(data, options, storage_options))
     if options.missing is not None:
         source = replace(source, missing=options.missing)
-    return Dataset(source, bool(settings["standardize"]), by_position)
+    weights = None if settings["feature_weight"] is None else open_feature_weights(settings["feature_weight"], source)
+    reading = {name: getattr(options, name) for name in _REMEMBERED if name in given} | (
+        {"missing": missing} if missing else {}
+    )
+    if source.schema.grid is None:  # the model's own names find the columns
+        reading.pop("columns", None)
+    return Dataset(source, Treatment(bool(settings["standardize"]), missing, weights, by_position, reading))
 
 
+# What a model keeps. Filters choose the rows to learn from, and not those to label; storage options hold keys.
+_REMEMBERED = ("component", "columns", "id", "weight", "feature_dim", "nodata", "absent_chunks", *CSV_OPTIONS)
 _DEFAULTS: dict[str, Any] = dict(read.__kwdefaults__ or {})
 
 
 def _is_default(value: Any, default: Any) -> bool:
-    return isinstance(value, str) and value == default
+    return value is default or (isinstance(value, str) and value == default)
 
 
 def _checked_options(settings: Mapping[str, Any], model: ModelFeatures | None) -> Options:
-    missing = settings["missing"]
     return Options(
         component=_text("component", settings["component"]),
         columns=_names("columns", settings["columns"]),
@@ -141,7 +166,6 @@ def _checked_options(settings: Mapping[str, Any], model: ModelFeatures | None) -
         encoding=_encoding(settings["encoding"]),
         nodata=_no_data(settings["nodata"]),
         absent_chunks=check_choice("absent_chunks", settings["absent_chunks"], ("raise", "fill", "skip")),
-        missing=None if missing is None else check_choice("missing", missing, ("raise", "skip")),
         model=model,
     )
 

@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from daskseed.api.arguments import RandomState, check_count, check_method_options
+from daskseed.api.dataset import Dataset
 from daskseed.api.docstrings import with_shared_docs
-from daskseed.api.jobs import finish, make_job
-from daskseed.engine.job import Report
-from daskseed.methods.choosing import check_k
+from daskseed.api.jobs import check_k, finish, run_job
+from daskseed.engine.job import Job, Report
 from daskseed.methods.table import CHAIN_LENGTH, METHODS, Seeds
 
 CentersOrPair: TypeAlias = Any
@@ -27,15 +28,19 @@ def run_method(name: str, arguments: Mapping[str, Any]) -> tuple[Seeds, Report]:
     shared: dict[str, Any] = {"random_state": None} | {
         option: arguments[option] for option in _SHARED if option in arguments
     }
-    shared["random_state"] = seed_for_cache(options.get("cache"), shared["random_state"])
-    job = make_job(arguments["X"], **shared)
-    check_k(job, k)
-    return method.run(job, k, **options), finish(name, job)
+    shared["random_state"] = partial(seed_for_cache, options.get("cache"), shared["random_state"])
+
+    def work(job: Job, data: Dataset) -> tuple[Seeds, Report]:
+        check_k(job, data, k)
+        seeds = method.run(job, k, **options)
+        return seeds._replace(columns=job.source.schema.columns), finish(name, job)
+
+    return run_job(work, arguments["X"], **shared)
 
 
 def _seeds(name: str, arguments: Mapping[str, Any]) -> Any:
     seeds, _ = run_method(name, arguments)
-    return tuple(seeds) if arguments.get("return_indices") else seeds.centers
+    return (seeds.centers, seeds.row_indices) if arguments.get("return_indices") else seeds.centers
 
 
 @with_shared_docs
@@ -254,11 +259,11 @@ def afkmc2_c(
     return _seeds("afkmc2_c", locals())
 
 
-def seed_for_cache(cache: str | os.PathLike[str] | None, random_state: RandomState) -> RandomState:
+def seed_for_cache(cache: str | os.PathLike[str] | None, random_state: RandomState, data: Dataset) -> RandomState:
     """The random state given, or else that of the cache, if there is one."""
     if cache is None or random_state is not None:
         return random_state
     from daskseed.methods.cache import read_record
 
-    seed: int | None = (read_record(cache) or {}).get("random_state")
+    seed: int | None = (read_record(data.source.origin.beside(cache)) or {}).get("random_state")
     return seed

@@ -1,48 +1,63 @@
 """`daskseed info` and `daskseed convert`."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
 import click
 
+import daskseed
 from daskseed.cli import options
-from daskseed.cli.summary import Summary, show
+from daskseed.cli.stores import Stores
+from daskseed.cli.summary import Summary
 
 
 @click.command()
 @options.reads_data
-def info(store: str, open_data: Callable[..., Any]) -> None:
-    """Print what would be clustered in STORE, and the block plan.
+@options.reports
+def info(stores: Stores, summary: Summary) -> None:
+    """Print what would be clustered in STORE, and the block plan; or what a model or a sample holds.
 
     It reads metadata alone, except that a CSV file is read to count its rows.
     """
-    from dask.utils import format_bytes
+    from daskseed.files.archive import archive_format
+    from daskseed.files.kinds import MODEL
+    from daskseed.files.location import Location
 
+    if len(stores.paths) == 1 and archive_format(Location(stores.paths[0])) == MODEL.format:
+        _show_model(daskseed.KMeans.load(stores.paths[0]), summary)
+        return
+    data = stores.open()
+    if isinstance(data, list):
+        raise click.UsageError("info takes one sample, or data without samples.")
+    facts = {"features": data.shape[1], "columns": data.columns, "reads": data.source.opening_reads}
+    if (sample := data.sample) is not None:
+        facts |= {"rows": sample.n_rows, "sampled_rows": len(sample), "k": sample.k, "metric": sample.metric}
+        summary.show(None, sample._facts(), format="sample", **facts)
+    else:
+        facts |= {"rows": data.shape[0], "id": data.source.schema.id_names, "blocks": data.source.plan.n_blocks}
+        summary.show(None, data._facts(), format=data.source.kind, dtype=data.dtype, **facts)
+
+
+def _show_model(model: Any, summary: Summary) -> None:
     from daskseed.sources.names import listing
 
-    data = open_data()
-    source = data.source
-    plan = data.source.plan
-    dims = source.schema.grid and source.schema.grid.dims
-    axes = " × ".join(
-        f"{name} {length:,}".strip() for name, length in zip(dims or [""] * len(plan.shape), plan.shape, strict=True)
-    )
-    block_size = format_bytes(int(plan.largest * source.row_bytes))
+    features = model._features
+    sizes = model.cluster_sizes_
     lines = {
-        "source": source.origin.name,
-        "format": source.kind,
-        "rows": f"{plan.n_rows:,}" + (f" ({axes})" if len(plan.shape) > 1 else ""),
-        "features": f"{source.width:,}" + (f" ({listing(data.columns)})" if data.columns else ""),
-        "id": listing(source.schema.id_names),
-        "type": f"{source.stored_type}, measured as {source.dtype}",
-        "non-zeros": None if source.nonzeros is None else f"{source.nonzeros:,.1f} a row",
-        "size": f"{format_bytes(int(plan.n_rows * source.row_bytes))} as floats",
-        "missing values": "their rows are skipped" if source.skips_missing else "are an error",
-        "scaling": "standardised" if data.standardize else None,
-        "blocks": f"{plan.n_blocks:,} of up to {plan.largest:,} rows ({block_size})",
+        "format": "daskseed model",
+        "centres": f"{len(sizes):,}",
+        "features": f"{features.width:,}" + (f" ({listing(features.columns)})" if features.columns else ""),
+        "metric": model.metric,
+        "scaling": "none" if features.scaling is None else "that of the fitted data",
+        "rows": f"{sizes.sum():,}, in clusters of {sizes.min():,} to {sizes.max():,}",
+        "cost": f"{model.inertia_:.6g}",
+        "read with": ", ".join(f"{name}={value!r}" for name, value in features.reading.items()) or "no options",
     }
-    show({name: value for name, value in lines.items() if value})
+    facts = {"rows": sizes.sum(), "skipped": model.n_skipped_, "reads": 0, "random_state": model.random_state}
+    facts |= {"k": len(sizes), "features": features.width, "columns": features.columns, "metric": model.metric}
+    summary.show(
+        None, lines, format="model", cost=model.inertia_, cluster_sizes=sizes, read_with=features.reading, **facts
+    )
 
 
 @click.command()
@@ -50,11 +65,12 @@ def info(store: str, open_data: Callable[..., Any]) -> None:
 @options.reads_data
 @click.argument("output")
 @options.runs_graphs
+@options.reports
 def convert(
-    store: str,
+    stores: Stores,
     output: str,
-    open_data: Callable[..., Any],
     cluster: AbstractContextManager[None],
+    summary: Summary,
     overwrite: bool,
     progress: bool,
 ) -> None:
@@ -62,14 +78,12 @@ def convert(
     from daskseed.api import conversion
     from daskseed.files.kinds import DATA
     from daskseed.files.output import Output
-    from daskseed.sources.location import local_paths
 
-    Output(output, DATA, overwrite, local_paths(store))
+    file = Output(output, DATA, overwrite, stores.inputs())
     with cluster:
-        summary = Summary()
-        data = open_data()
+        data = stores.open()
         report = conversion.convert(data, output, overwrite, progress)
-        lines: dict[str, object] = {"store": output}
+        lines = {"store": file.name}
         if data.source.schema.id_names or data.source.schema.grid:
             lines["note"] = "ids and coordinates stay in the source; fit on the copy, and predict on the source"
-        summary.show(report, lines)
+        summary.show(report, lines, output=file.name)

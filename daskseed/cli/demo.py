@@ -12,7 +12,7 @@ import daskseed
 from daskseed.cli import options
 from daskseed.cli.cluster import running_on
 from daskseed.cli.seed import METHOD_NAMES
-from daskseed.cli.summary import Summary, show
+from daskseed.cli.summary import Summary
 from daskseed.errors import StoreError
 from daskseed.extras import require
 from daskseed.methods.table import DEFAULT_METHOD
@@ -51,7 +51,8 @@ def _write_store(path: Path, rows: int, groups: int) -> None:
 )
 @click.option("--method", type=options.choice(*METHOD_NAMES), default=DEFAULT_METHOD, show_default=True)
 @click.option("--workers", type=click.IntRange(min=1), default=2, show_default=True)
-def demo(rows: int, k: int, method: str, workers: int) -> None:
+@options.reports
+def demo(rows: int, k: int, method: str, workers: int, summary: Summary) -> None:
     """Write a store, seed it on a local cluster, and hand the centres to dask-ml."""
     from daskseed.api.seeding import run_method
 
@@ -59,25 +60,29 @@ def demo(rows: int, k: int, method: str, workers: int) -> None:
     progress = sys.stderr.isatty()
     with tempfile.TemporaryDirectory(prefix="daskseed-demo-") as folder, running_on(None, workers, "1GB"):
         path = Path(folder, "demo.zarr")
-        click.echo(f"1. Writing {rows:,} × {_WIDTH} float32 values in {k} groups to a temporary Zarr store.")
+        summary.say(f"1. Writing {rows:,} × {_WIDTH} float32 values in {k} groups to a temporary Zarr store.")
         _write_store(path, rows, k)
-        click.echo(
+        summary.say(
             f"\n2. Running daskseed.{method} on {workers} local workers of 1 GB. A first run also compiles the kernels."
         )
-        summary = Summary()
-        (centers, _), report = run_method(method, {"X": path, "k": k, "progress": progress})
-        summary.show(report, {})
+        started = time.perf_counter()
+        (centers, *_), report = run_method(method, {"X": path, "k": k, "progress": progress})
+        summary.list({"reads": f"{report.reads:.3g}", "time": f"{time.perf_counter() - started:.2f} s"})
         before = daskseed.inertia(path, centers)
-        click.echo(f"\n3. Running up to {_LLOYD_STEPS} steps of dask-ml's KMeans from those centres.")
+        summary.say(f"\n3. Running up to {_LLOYD_STEPS} steps of dask-ml's KMeans from those centres.")
         started = time.perf_counter()
         model = dask_ml.KMeans(k, init=centers, max_iter=_LLOYD_STEPS).fit(daskseed.read(path).array)
         seconds = time.perf_counter() - started
         after = daskseed.inertia(path, model.cluster_centers_)
-        show(
+        summary.show(
+            None,
             {
                 "time": f"{seconds:.2f} s",
                 "cost per row, seeds": f"{before / rows:.2f}",
                 "cost per row, dask-ml": f"{after / rows:.2f}",
                 "noise put in each row": f"{_WIDTH:.2f}",
-            }
+            },
+            **vars(report),
+            seed_cost=before,
+            final_cost=after,
         )

@@ -1,16 +1,15 @@
 """`daskseed elbow`."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import Any
 
 import click
 
 import daskseed
 from daskseed.cli import options
+from daskseed.cli.pictures import Picture
+from daskseed.cli.stores import Stores
 from daskseed.cli.summary import Summary
-from daskseed.extras import require
 from daskseed.methods.table import MOST_KS
 
 
@@ -38,34 +37,25 @@ def _parse_ks(context: click.Context, option: click.Parameter, text: str) -> lis
 @options.clustering
 @options.reads_data
 @options.runs_graphs
+@options.reports
 def elbow(
-    store: str,
-    open_data: Callable[..., Any],
+    stores: Stores,
     cluster: AbstractContextManager[None],
+    summary: Summary,
     plot: str | None,
     overwrite: bool,
+    metric: str | None,
     **settings: Any,
 ) -> None:
-    """Print the cost of clustering STORE for each k, and suggest one."""
+    """Print the cost and the silhouette of clustering STORE for each k, and suggest one."""
     from daskseed.api.curve import run_elbow
-    from daskseed.files.kinds import PLAIN
-    from daskseed.files.output import Output
-    from daskseed.sources.location import local_paths
 
-    if plot:
-        picture = Output(plot, PLAIN, overwrite, local_paths(store, settings["sample_weight"]))
-        if Path(plot).suffix.lower() not in (".png", ".svg", ".pdf"):
-            raise click.UsageError(f"cannot tell a format from --plot {plot}; end it in .png, .svg or .pdf.")
-        require("matplotlib", "plot").use("agg")
+    picture = Picture(plot, overwrite, stores.inputs(settings["sample_weight"])) if plot else None
     with cluster:
-        summary = Summary()
-        curve, report = run_elbow(open_data(), **options.given(settings))
-        click.echo(f"{'k':>6}  {'estimated cost' if curve.estimated else 'cost'}")
-        click.echo("".join(f"{k:>6}  {cost:.6g}\n" for k, cost in zip(curve.ks, curve.costs, strict=True)))
-        lines: dict[str, object] = {"suggested k": curve.best_k}
-        if plot:
-            with picture.drafting() as draft:
-                daskseed.plot.elbow(curve).figure.savefig(draft.path)
-                picture.commit(draft)
-            lines["plot"] = plot
-        summary.show(report, lines)
+        curve, report = run_elbow(**stores.open_with_metric(metric), **options.given(settings))
+    summary.say(curve._table(len(curve.ks)) + "\n")
+    written = {"plot": picture.save(daskseed.plot.elbow(curve))} if picture else {}
+    facts = {name: getattr(curve, name) for name in ("ks", "costs", "silhouettes", "estimated", "best_k")}
+    summary.show(
+        report, {"suggested k": curve.best_k or "none, since the curve has no bend"} | written, **facts, **written
+    )

@@ -11,21 +11,24 @@ from daskseed import __version__
 from daskseed.cli.data import convert, info
 from daskseed.cli.demo import demo
 from daskseed.cli.elbow import elbow
-from daskseed.cli.model import fit, predict
-from daskseed.cli.seed import seed
-from daskseed.cli.summary import messages_shown
+from daskseed.cli.model import fit, update
+from daskseed.cli.results import describe, predict
+from daskseed.cli.seed import sample, seed
+from daskseed.cli.summary import as_json, messages_shown
+from daskseed.cli.warm import warm
 from daskseed.errors import DaskseedError, without_keys
 
 _KEYWORD = re.compile(
-    r"(?<![\w/'-])(absent_chunks|cache|center|checkpoint|columns|component|decimal|encoding|feature_dim|filters|header"
-    r"|id|match|metric|missing|nodata|overwrite|sep|standardize|weight)"
+    r"(?<![\w/'-])(absent_chunks|cache|center|checkpoint|columns|component|decimal|encoding|effort|feature_dim|feature_weight|features"
+    r"|filters|grouped|header|id|match|metric|missing|n_examples|n_nearest|n_probe|nodata|overwrite|sep|standardize|weight)"
     r'=(?:(?<!header=)True|"([\w,-]+)"|(?=([^\s.,;]))|)'
 )
-_NAMES = re.compile(r"\b(memory_budget|sample_size|sample_weight|storage_options)\b")
+_NAMES = re.compile(r"(?<!-)\b(feature_weight|memory_budget|sample_size|sample_weight|storage_options)\b")
 
 
 @click.group(
-    commands=[seed, fit, predict, elbow, info, convert, demo], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[seed, sample, fit, update, predict, describe, elbow, info, convert, warm, demo],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)
 def commands() -> None:
@@ -45,7 +48,12 @@ def in_command_terms(message: str) -> str:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    click.echo(f"daskseed: {without_keys(message)}", err=True)
+    # JSON in the wrong place is storage options, and so may hold a key.
+    message = without_keys(re.sub(r'\{\s*".*\}', "{...}", message))
+    click.echo(f"daskseed: {message}", err=True)
+    # The options may be what could not be parsed.
+    if "--json" in sys.argv:
+        click.echo(as_json({"error": message, "status": status}))
     sys.exit(status)
 
 
@@ -59,12 +67,14 @@ def main() -> None:
         error.show()
         sys.exit(error.exit_code)
     except click.ClickException as error:
-        # JSON in the wrong place is storage options, and so may hold a key.
-        message = re.sub(r"(?<=[( ])\{.*\}", "{...}", " ".join(error.format_message().split()))
-        _fail(message, error.exit_code)
+        _fail(" ".join(error.format_message().split()), error.exit_code)
     except click.Abort:
         _fail("interrupted.", 128 + signal.SIGINT)
     except DaskseedError as error:
         _fail(in_command_terms(str(error)), 1)
     except MemoryError as error:
         _fail(f"out of memory ({error}); lower --memory-budget, or use a larger machine.", 1)
+    except Exception as error:
+        if "--json" in sys.argv:
+            click.echo(as_json({"error": without_keys(f"{type(error).__name__}: {error}"), "status": 1}))
+        raise

@@ -1,7 +1,6 @@
-"""`daskseed fit` and `daskseed predict`."""
+"""`daskseed fit` and `daskseed update`."""
 
 import warnings
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -9,6 +8,7 @@ import click
 
 import daskseed
 from daskseed.cli import options
+from daskseed.cli.stores import Stores
 from daskseed.cli.summary import Summary
 
 
@@ -30,63 +30,75 @@ from daskseed.cli.summary import Summary
 @options.clustering
 @options.reads_data
 @options.runs_graphs
+@options.reports
 def fit(
-    store: str,
-    open_data: Callable[..., Any],
+    stores: Stores,
     cluster: AbstractContextManager[None],
+    summary: Summary,
     output: str,
     overwrite: bool,
     sample_weight: str | None,
+    metric: str | None,
     **settings: Any,
 ) -> None:
     """Cluster the rows of STORE, and save the model."""
     from daskseed.files.kinds import MODEL
-    from daskseed.files.output import Output, real_path
-    from daskseed.sources.location import local_paths
+    from daskseed.files.output import Output
 
-    file = Output(output, MODEL, overwrite, local_paths(store, sample_weight, settings["init"]))
-    if settings["checkpoint"] and file.target == real_path(settings["checkpoint"]):
+    file = Output(output, MODEL, overwrite, stores.inputs(sample_weight, settings["init"]))
+    if settings["checkpoint"] and file.overlaps(settings["checkpoint"]):
         raise click.UsageError("--checkpoint and --output name the same file; use two.")
     if (settings["init"] or "").lower().endswith(".npy"):
         settings["init"] = daskseed.read(settings["init"]).array.compute()
     with cluster, warnings.catch_warnings(record=True) as notes:
-        summary = Summary()
-        model = daskseed.KMeans(**options.given(settings))
-        report = model._fit(open_data(), sample_weight)
+        arguments = stores.open_with_metric(metric)
+        model = daskseed.KMeans(metric=arguments["metric"], **options.given(settings))
+        report = model._fit(arguments["X"], sample_weight)
         model.save(output, overwrite=overwrite)
-        sizes = f"{model.cluster_sizes_.min():,} to {model.cluster_sizes_.max():,} rows"
-        summary.show(
-            report, {"steps": model.n_iter_, "cost": f"{model.inertia_:.6g}", "cluster sizes": sizes, "model": output}
-        )
+        summary.show(report, _lines(model, file.name), **_facts(model, file.name))
     for note in notes:
         click.echo(f"daskseed: {note.message}", err=True)
 
 
 @click.command()
-@click.option("-o", "--output", metavar="PATH", required=True, help="Where to write the labels: .zarr or .parquet.")
-@options.n_probe
+@click.option("-o", "--output", metavar="MODEL", help="Where to write the new model. [default: over MODEL]")
 @options.overwrite
+@options.sample_weight
 @options.reads_data
-@click.argument("model")
+@options.takes_model
 @options.runs_graphs
-def predict(
-    store: str,
-    model: str,
-    open_data: Callable[..., Any],
+@options.reports
+def update(
+    stores: Stores,
+    model: options.ModelFile,
     cluster: AbstractContextManager[None],
-    output: str,
+    summary: Summary,
+    output: str | None,
     overwrite: bool,
+    sample_weight: str | None,
     progress: bool,
-    n_probe: int | None,
 ) -> None:
-    """Label each row of STORE with its nearest centre in MODEL."""
-    from daskseed.files.kinds import LABELS
+    """Move the centres of MODEL to take in the new rows of STORE. The clusters keep their numbers."""
+    from daskseed.files.kinds import MODEL
     from daskseed.files.output import Output
-    from daskseed.sources.location import local_paths
 
-    Output(output, LABELS, overwrite, local_paths(store, model))
-    fitted = daskseed.KMeans.load(model).set_params(**options.given({"progress": progress, "n_probe": n_probe}))._model
+    if output is None and not overwrite:
+        raise click.UsageError("name the new model with --output, or pass --overwrite to replace this one.")
+    file = Output(output or model.path, MODEL, overwrite, stores.inputs(sample_weight))
+    fitted = model.load(progress)
     with cluster:
-        summary = Summary()
-        report = fitted.write_labels(open_data(fitted.open), output, overwrite)
-        summary.show(report, {"labels": output})
+        report = fitted._partial_fit(stores.open(fitted._model), sample_weight)
+        fitted.save(output or model.path, overwrite=overwrite)
+        shifts = fitted.center_shifts_
+        lines = {"centres moved": f"by {shifts.mean():.4g} on average, and {shifts.max():.4g} at most"}
+        summary.show(report, lines | _lines(fitted, file.name), center_shifts=shifts, **_facts(fitted, file.name))
+
+
+def _lines(model: Any, output: str) -> dict[str, Any]:
+    sizes = f"{model.cluster_sizes_.min():,} to {model.cluster_sizes_.max():,} rows"
+    return {"steps": model.n_iter_, "cost": f"{model.inertia_:.6g}", "cluster sizes": sizes, "model": output}
+
+
+def _facts(model: Any, output: str) -> dict[str, Any]:
+    facts = {"k": len(model.cluster_centers_), "steps": model.n_iter_, "cost": model.inertia_}
+    return facts | {"cluster_sizes": model.cluster_sizes_, "output": output}

@@ -3,15 +3,19 @@
 import csv
 import functools
 import json
+import logging
 import re
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import click
 
 import daskseed
 from daskseed.cli.cluster import running_on
+from daskseed.cli.stores import Stores
+from daskseed.cli.summary import Summary
 
 Command = Callable[..., None]
 
@@ -52,6 +56,14 @@ def _parse_names(context: click.Context, option: click.Parameter, text: str | No
 def _parse_dims(context: click.Context, option: click.Parameter, text: str | None) -> list[str | int] | None:
     names = _parse_names(context, option, text)
     return None if names is None else [int(name) if name.removeprefix("-").isdecimal() else name for name in names]
+
+
+def _parse_feature_weight(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    if text is None or text.startswith("cos("):
+        return text
+    parts = [item.rpartition("=") for item in _parse_names(context, option, text) or ()]
+    weights = [click.FLOAT(value, option, context) for _, _, value in parts]
+    return dict(zip((name for name, _, _ in parts), weights, strict=True)) if "=" in text else weights
 
 
 def _parse_no_data(context: click.Context, option: click.Parameter, text: str | None) -> Any:
@@ -103,6 +115,11 @@ _READ_OPTIONS: dict[str, dict[str, Any]] = {
         "help": "Keep only a table's rows that meet this, such as lang==en. It may be repeated.",
     },
     "--feature-dim": {"callback": _parse_dims, "help": "The names or numbers of the axes that hold the features."},
+    "--feature-weight": {
+        "callback": _parse_feature_weight,
+        "metavar": "WEIGHTS",
+        "help": "Each feature's share of the cost: 'cos(lat)', age=2,spend=0.5, or a number for each.",
+    },
     "--nodata": {"callback": _parse_no_data, "metavar": "VALUE", "help": "The value that means no data, or false."},
     "--match": {"type": choice("name", "position"), "help": "How a model finds its features. [default: name]"},
     "--header": {"callback": _parse_header, "help": "For CSV: true, false, or the header's line, from 0."},
@@ -110,13 +127,12 @@ _READ_OPTIONS: dict[str, dict[str, Any]] = {
     "--decimal": {"help": "For CSV: the decimal mark."},
     "--encoding": {"help": "For CSV: the encoding. [default: UTF-8]"},
     "--missing": {
-        "type": choice("raise", "skip"),
+        "type": choice("raise", "skip", "impute"),
         "help": "Rows with missing values. [default: skip in cubes, else raise]",
     },
     "--absent-chunks": {
         "type": choice("raise", "fill", "skip"),
-        "default": "raise",
-        "help": "Zarr or HDF5 chunks that were never written.",
+        "help": "Zarr or HDF5 chunks that were never written. [default: raise]",
     },
     "--standardize": {"is_flag": True, "help": "Scale each feature to variance 1, for one more read."},
     "--storage-options": {
@@ -124,28 +140,75 @@ _READ_OPTIONS: dict[str, dict[str, Any]] = {
         "envvar": "DASKSEED_STORAGE_OPTIONS",
         "show_envvar": True,
         "metavar": "JSON",
-        "help": "For fsspec.",
+        "help": "For fsspec, for every URL.",
     },
 }
 
 
 def reads_data(command: Command) -> Command:
-    """Add STORE and the options of `read`. The command gets `open_data`, so that it can check its outputs first."""
+    """Add STORE and the options of `read`. The command gets `stores`."""
 
     @functools.wraps(command)
-    def run(store: str, **options: Any) -> None:
-        names = [flag[2:].replace("-", "_") for flag in _READ_OPTIONS]
-        chosen = {name: options.pop(name) for name in names}
-        if "://" not in store:
-            chosen["storage_options"] = None  # it may be set in the environment, for other stores
+    def run(store: tuple[str, ...], storage_options: Any, **options: Any) -> None:
+        from daskseed.files.location import DEFAULT_STORAGE
 
-        def open_data(read: Callable[..., Any] | None = None) -> Any:
-            return (read or daskseed.read)(store, **given(chosen))
-
-        command(store=store, open_data=open_data, **options)
+        names = [flag[2:].replace("-", "_") for flag in _READ_OPTIONS if flag != "--storage-options"]
+        chosen = given({name: options.pop(name) for name in names})
+        # They are for every URL of the command, outputs too.
+        token = DEFAULT_STORAGE.set(storage_options)
+        try:
+            command(stores=Stores(store, chosen), **options)
+        finally:
+            DEFAULT_STORAGE.reset(token)
 
     flags = (click.option(flag, **settings) for flag, settings in _READ_OPTIONS.items())
-    return together(click.argument("store"), *flags)(run)
+    return together(click.argument("store", nargs=-1, required=True), *flags)(run)
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    path: str
+    metric: str | None
+    n_probe: int | None
+
+    def load(self, progress: bool) -> Any:
+        """A saved model, or one of plain centres."""
+        from daskseed.files.archive import archive_format
+        from daskseed.files.location import Location
+
+        if self.path.lower().endswith((".npy", ".csv")) and not archive_format(Location(self.path)):
+            model = daskseed.KMeans.from_centers(self.path, self.metric or "euclidean")
+        else:
+            model = daskseed.KMeans.load(self.path)
+        if self.metric not in (None, model.metric):
+            raise click.UsageError(f"the model has the metric {model.metric}; leave out --metric.")
+        return model.set_params(**given({"progress": progress, "n_probe": self.n_probe}))
+
+
+def takes_model(command: Command) -> Command:
+    """Add MODEL and its options. The command gets `model`."""
+
+    @functools.wraps(command)
+    def run(model: str, metric: str | None, n_probe: int | None, **options: Any) -> None:
+        command(model=ModelFile(model, metric, n_probe), **options)
+
+    metric = click.option("--metric", type=_METRICS, help="For plain centres, which do not say. [default: euclidean]")
+    return together(click.argument("model"), metric, n_probe)(run)
+
+
+def reports(command: Command) -> Command:
+    """Add the options that say what is printed. The command gets `summary`."""
+
+    @functools.wraps(command)
+    def run(is_json: bool, verbose: bool, **options: Any) -> None:
+        if verbose:
+            logging.getLogger("daskseed").setLevel(logging.DEBUG)
+        command(summary=Summary(is_json), **options)
+
+    return together(
+        click.option("--json", "is_json", is_flag=True, help="Print one JSON object, also for an error."),
+        click.option("-v", "--verbose", is_flag=True, help="Log each step on standard error."),
+    )(run)
 
 
 def runs_graphs(command: Command) -> Command:
@@ -176,11 +239,14 @@ sample_size = click.option(
     "--sample-size", type=int, help="The rows that `seed` samples. [default: 300 for each centre]"
 )
 
+sample_weight = click.option(
+    "--sample-weight", metavar="PATH", help="A weight for each row, in a 1-D Zarr array or .npy file."
+)
+_METRICS = choice("euclidean", "manhattan", "chebyshev", "cosine")
+
 clustering = together(
-    click.option(
-        "--metric", type=choice("euclidean", "manhattan", "chebyshev", "cosine"), default="euclidean", show_default=True
-    ),
+    click.option("--metric", type=_METRICS, help="[default: euclidean, or a sample's own]"),
     click.option("--random-state", "--seed", type=click.IntRange(min=0), help="The random seed. [default: a new one]"),
-    click.option("--sample-weight", metavar="PATH", help="A weight for each row, in a 1-D Zarr array or .npy file."),
+    sample_weight,
     click.option("--memory-budget", metavar="SIZE", help="What the driver, and one merge, may hold. [default: 1GB]"),
 )

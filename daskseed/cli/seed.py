@@ -1,12 +1,12 @@
-"""`daskseed seed`."""
+"""`daskseed seed` and `daskseed sample`."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
 import click
 
 from daskseed.cli import options
+from daskseed.cli.stores import Stores
 from daskseed.cli.summary import Summary
 from daskseed.methods.table import DEFAULT_METHOD, METHODS
 
@@ -25,31 +25,69 @@ METHOD_NAMES = [name for name, method in METHODS.items() if method.is_public]
 @options.clustering
 @options.reads_data
 @options.runs_graphs
+@options.reports
 def seed(
-    store: str,
-    open_data: Callable[..., Any],
+    stores: Stores,
     cluster: AbstractContextManager[None],
+    summary: Summary,
     k: int,
     output: str,
     method: str,
     overwrite: bool,
+    metric: str | None,
     **settings: Any,
 ) -> None:
     """Find k starting centres for the rows of STORE."""
     from daskseed.api.seeding import run_method
     from daskseed.files.centers import centers_output, write_centers
-    from daskseed.sources.location import local_paths
 
     settings = options.given(settings)
     of_some_method = {name for each in METHODS.values() for name in each.options}
     for name in of_some_method.intersection(settings).difference(METHODS[method].options):
         flag = "-m" if name == "m" else f"--{name.replace('_', '-')}"
         raise click.UsageError(f"{flag} does not apply to --method {method}; leave it out.")
-    file = centers_output(output, overwrite, local_paths(store, settings.get("sample_weight"), settings.get("cache")))
+    file = centers_output(output, overwrite, stores.inputs(settings.get("sample_weight"), settings.get("cache")))
     with cluster:
-        summary = Summary()
-        data = open_data()
-        file.protect(data.source.origin.inputs)
-        (centers, _), report = run_method(method, {"X": data, "k": k, **settings})
-        write_centers(file, centers, data.columns)
-        summary.show(report, {"centres": f"{k:,} × {centers.shape[1]:,} by {method}, in {output}"})
+        arguments = stores.open_with_metric(metric)
+        for data in arguments["X"] if isinstance(arguments["X"], list) else [arguments["X"]]:
+            file.protect(data.source.origin.inputs)
+        seeds, report = run_method(method, {"k": k, **arguments, **settings})
+        write_centers(file, seeds.centers, seeds.columns)
+        width = seeds.centers.shape[1]
+        lines = {"centres": f"{k:,} × {width:,} by {method}, in {file.name}"}
+        summary.show(report, lines, k=k, features=width, method=method, output=file.name)
+
+
+@click.command()
+@click.option("-k", type=int, required=True, help="The most centres that the sample is for.")
+@click.option("-o", "--output", metavar="PATH", required=True, help="Where to write the sample.")
+@options.sample_size
+@options.overwrite
+@options.clustering
+@options.reads_data
+@options.runs_graphs
+@options.reports
+def sample(
+    stores: Stores,
+    cluster: AbstractContextManager[None],
+    summary: Summary,
+    output: str,
+    overwrite: bool,
+    metric: str | None,
+    **settings: Any,
+) -> None:
+    """Keep the one read of STORE, for other commands to take in its place. Earlier samples in STORE are merged."""
+    from daskseed.api.sampled import is_sample
+    from daskseed.api.sampling import run_sample
+    from daskseed.files.kinds import SAMPLE
+    from daskseed.files.location import input_names
+    from daskseed.files.output import Output
+
+    # A sample is loaded whole, so it may be replaced by its own merger.
+    data_paths = [path for path in stores.paths if not is_sample(path)]
+    file = Output(output, SAMPLE, overwrite, input_names(*data_paths, settings["sample_weight"]))
+    with cluster:
+        drawn, report = run_sample(**stores.open_with_metric(metric), **options.given(settings))
+        drawn.save(output, overwrite=overwrite)
+        lines = {"sample": f"{len(drawn):,} of {drawn.n_rows:,} rows, in {file.name}"}
+        summary.show(report, lines, rows=drawn.n_rows, sampled_rows=len(drawn), k=drawn.k, output=file.name)

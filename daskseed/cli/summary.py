@@ -1,15 +1,22 @@
-"""The summary that ends a command."""
+"""What a command prints: the library's messages, and a summary at its end, as text or as one JSON object."""
 
+import json
 import logging
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 if TYPE_CHECKING:
     from daskseed.engine.job import Report
+
+FIGURES = ("rows", "skipped", "reads", "seconds", "random_state")
+"""Every JSON object has these; null where one does not apply."""
+
+logger = logging.getLogger("daskseed")
 
 
 class _Echo(logging.Handler):
@@ -22,7 +29,6 @@ class _Echo(logging.Handler):
 
 @contextmanager
 def messages_shown() -> Iterator[None]:
-    logger = logging.getLogger("daskseed")
     handler = _Echo()
     level = logger.level
     logger.setLevel(logging.INFO)
@@ -34,24 +40,47 @@ def messages_shown() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def show(lines: dict[str, object]) -> None:
-    width = max(map(len, lines))
-    for name, value in lines.items():
-        click.echo(f"{name:<{width}}  {value}")
+def as_json(facts: Mapping[str, Any]) -> str:
+    return json.dumps(_plain(dict.fromkeys(FIGURES) | dict(facts)), default=str, allow_nan=False)
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no arrays of NumPy's, and no NaN."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 class Summary:
-    """Times a command from when it is made, and prints its rows, reads, time and seed."""
+    """Times a command from when it is made, and prints its result."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_json: bool) -> None:
+        self._is_json = is_json
         self._started = time.perf_counter()
 
-    def show(self, report: "Report", more: dict[str, object]) -> None:
-        lines: dict[str, object] = {
-            "rows": f"{report.rows:,}" + (f" ({report.skipped:,} skipped)" if report.skipped else ""),
-            "reads": f"{report.reads:.3g}",
-            "time": f"{time.perf_counter() - self._started:.2f} s",
-        }
-        if report.random_state is not None:
-            lines["random seed"] = report.random_state
-        show(lines | more)
+    def say(self, text: str) -> None:
+        """Print something for a person alone."""
+        if not self._is_json:
+            click.echo(text)
+
+    def list(self, lines: Mapping[str, object]) -> None:
+        width = max(map(len, lines))
+        self.say("\n".join(f"{name:<{width}}  {value}" for name, value in lines.items()))
+
+    def show(self, report: "Report | None", lines: Mapping[str, object], **facts: Any) -> None:
+        """End with the rows, reads, time and seed; and then `lines` for a person, or `facts` for a program."""
+        seconds = time.perf_counter() - self._started
+        if self._is_json:
+            click.echo(as_json((vars(report) if report else {}) | {"seconds": seconds} | facts))
+            return
+        first: dict[str, object] = {}
+        if report is not None:
+            first["rows"] = f"{report.rows:,}" + (f" ({report.skipped:,} skipped)" if report.skipped else "")
+            first["reads"] = f"{report.reads:.3g}"
+            first["time"] = f"{seconds:.2f} s"
+        if report is not None and report.random_state is not None:
+            first["random seed"] = report.random_state
+        self.list(first | dict(lines))

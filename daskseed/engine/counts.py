@@ -11,6 +11,10 @@ from daskseed.sources.source import SKIP_BY_DEFAULT, Source
 _MOST_NAMED = 5
 
 
+class NoRowLeftError(DataError):
+    features_with_values: np.ndarray | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class RowCounts:
     usable: int
@@ -43,10 +47,12 @@ class RowCounts:
     def check_some_left(self, source: Source) -> None:
         if not self.usable:
             blame = f" {self._blame(source)}" if self.incomplete else " No row holds any value"
-            raise DataError(
+            error = NoRowLeftError(
                 f"nothing is left to cluster: all {source.n_rows:,} rows were skipped as missing.{blame}; "
                 "check the features chosen."
             )
+            error.features_with_values = None if self.gaps is None else np.flatnonzero(self.gaps < self.incomplete)
+            raise error
         if not self.weight:
             raise no_weight()
 
@@ -56,7 +62,8 @@ class RowCounts:
             share = self.incomplete / (self.incomplete + self.usable)
             raise DataError(
                 f"{share:.0%} of the rows that hold values lack some, and would be left out. {self._blame(source)}; "
-                'choose other features, or pass missing="skip" to daskseed.read to go on without those rows.'
+                'choose other features, or pass missing="skip" to daskseed.read to go on without those rows, '
+                'or missing="impute" to fill their gaps.'
             )
 
     def _blame(self, source: Source) -> str:

@@ -74,7 +74,7 @@ class Job:
     budget: Budget = field(default_factory=Budget)
     progress: bool = False
     purpose: Purpose = Purpose.FIT
-    reads_the_data: bool = True  # False if `source` is a cache of it, whose reads do not count
+    reads_the_data: bool = True  # False if `source` is a cache or a sample of it, whose reads do not count
     _count: _ReadCount = field(default_factory=_ReadCount)
 
     @property
@@ -156,11 +156,16 @@ class Job:
         else:
             offsets = self.source.plan.locate(row_indices)
             table, counts = self._reduce(collect, list(offsets), offsets, self.progress and not is_spot_check)
-            if not is_spot_check:
+            if not is_spot_check and self.reads_the_data:
                 self._count.reads += len(offsets) / self.source.plan.n_blocks
         if not is_spot_check and counts.usable and self.purpose is Purpose.FIT:
             counts.check_most_left(self.source, margin=_STANDARD_DEVIATIONS * math.sqrt(len(row_indices)))
         return table.in_row_order()
+
+    def peek(self, reduction: Reduction[S], row_indices: np.ndarray) -> S:
+        """Summarise a few sorted rows. As for a spot check, that is not counted."""
+        offsets = self.source.plan.locate(row_indices)
+        return self._reduce(reduction, list(offsets), offsets, False).summary
 
     def _table_bytes(self, count: int) -> int:
         return int(count * (self.source.row_bytes + TABLE_BYTES_PER_ROW))

@@ -3,7 +3,7 @@
 import itertools
 import math
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -55,7 +55,7 @@ def map_blocks(
     return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
 
-def _filled(function: Callable[[Block], np.ndarray], fill: float, block: Block) -> np.ndarray:
+def _filled(function: Callable[[Block], np.ndarray], fill: Any, block: Block) -> np.ndarray:
     return block.fill_out(function(block), fill)
 
 
@@ -82,7 +82,7 @@ def map_rows(
     loader: BlockLoader,
     function: Callable[[Block], np.ndarray],
     dtype: Any,
-    fill: float,
+    fill: Any,
     width: int | None = None,
     most_rows: int | None = None,
 ) -> da.Array:
@@ -121,21 +121,14 @@ class _MapPartition:
         # The start only numbers the rows in messages.
         start = int(self.starts[min(partition_info["number"], len(self.starts) - 1)]) if partition_info else 0
         block, _ = self.loader.load((slice(start, start + len(frame)),), None, (start, frame))
-        values = self.function(block)
-        if self.empty.ndim == 1:
-            return type(self.empty)(values, frame.index, name=self.empty.name)
-        return type(self.empty)(values, frame.index, self.empty.columns)
+        return type(self.empty)(self.function(block), frame.index)
 
 
-def map_partitions(
-    loader: BlockLoader, function: Callable[[Block], np.ndarray], dtype: Any, fill: float, name: str, width: int | None
-) -> Any:
-    """As `map_rows`, for a Dask DataFrame: a Series, or a frame of `width` columns, with the frame's index."""
+def map_partitions(loader: BlockLoader, function: Callable[[Block], Any], columns: Mapping[str, np.ndarray]) -> Any:
+    """For a Dask DataFrame: a frame with its index. The function gives such `columns`, for every row of a block."""
     import pandas as pd
 
     partitioned = loader.source.schema.frame
-    index = partitioned.head.index[:0]
-    empty = pd.Series([], index, dtype, name) if width is None else pd.DataFrame([], index, range(width), dtype)
-    starts = np.cumsum([0, *partitioned.lengths])
-    mapper = _MapPartition(loader.for_tasks(), partial(_filled, function, fill), starts, empty)
+    empty = pd.DataFrame(columns, partitioned.head.index[:0])
+    mapper = _MapPartition(loader.for_tasks(), function, np.cumsum([0, *partitioned.lengths]), empty)
     return partitioned.frame.map_partitions(mapper, meta=empty)

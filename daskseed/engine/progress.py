@@ -1,8 +1,11 @@
 """Progress bars."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
+
+logger = logging.getLogger("daskseed")
 
 Advance: TypeAlias = Callable[[int], object]
 
@@ -14,6 +17,7 @@ def ignore(steps: int) -> None:
 @contextmanager
 def progress_bar(shown: bool, title: str, total: int) -> Iterator[Advance]:
     """Yield a function that moves a bar on standard error forward."""
+    logger.debug("%s...", title)
     if not shown:
         yield ignore
         return

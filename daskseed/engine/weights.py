@@ -68,7 +68,7 @@ class Weights:
     """The rows' weights: a source of one column in row order, or None where every row weighs 1."""
 
     def __init__(self, source: Source | None = None, may_be_missing: bool = False) -> None:
-        self.source = source
+        self.source = source if source is None or len(source.plan.shape) == 1 else _in_row_order(source)
         self._weights_of = partial(_drawable, may_be_missing=may_be_missing)
         self._on_plans: dict[Plan, Source] = {}
 
@@ -117,6 +117,15 @@ class Weights:
         row_indices = np.empty(len(uniforms), np.int64)
         row_indices[order] = np.concatenate(self._reduce(find, touched.tolist()))
         return row_indices
+
+
+def _in_row_order(weights: Source) -> Source:
+    """Weights in tiles, such as a raster's band, as runs of rows."""
+    from daskseed.engine.lazy import map_rows
+    from daskseed.sources.arrays.dask_array import dask_source
+
+    lazy = map_rows(BlockLoader(weights, Space()), _stored, np.float64, 0).reshape(-1)
+    return dask_source([lazy], [value_layout(1, lazy.dtype)])
 
 
 def _reblocked(weights: Source, plan: Plan) -> Source:

@@ -1,21 +1,27 @@
-"""The container of models and checkpoints: a zip of `.npy` arrays and a JSON header, with no pickle."""
+"""The container of models, samples and checkpoints: a zip of `.npy` arrays and a JSON header, with no pickle."""
 
 import json
 import os
 import zipfile
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from daskseed.errors import MismatchError, NotFoundError, StoreError
 from daskseed.files.kinds import Kind
+from daskseed.files.location import Location
 from daskseed.files.output import Output
+
+_DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, NotImplementedError, RuntimeError)
+# Where a zip archive has the name of its first entry.
+_FIRST_NAME = slice(30, 40)
 
 
 def write_archive(output: Output, content: dict[str, Any]) -> None:
-    """Write arrays as arrays, and all other values as JSON."""
+    """Write arrays as arrays, and all other values as JSON. Zip gives each entry a CRC-32."""
     arrays: dict[str, Any] = {name: value for name, value in content.items() if isinstance(value, np.ndarray)}
-    header = {"format": output.kind.format, "version": output.kind.version}
+    header = {"format": output.kind.format, "version": output.kind.version, "arrays": sorted(arrays)}
     header |= {name: value for name, value in content.items() if name not in arrays}
     with output.drafting() as draft:
         with open(draft.path, "wb") as file:
@@ -23,18 +29,36 @@ def write_archive(output: Output, content: dict[str, Any]) -> None:
         output.commit(draft)
 
 
-def read_archive(path: str | os.PathLike[str], kind: Kind) -> dict[str, Any]:
+def archive_format(location: Location) -> str | None:
+    """The `format` of the archive of ours at a location, if there is one."""
+    with suppress(*_DAMAGE), location.fs.open(location.path, "rb") as file:
+        if file.read(_FIRST_NAME.stop)[_FIRST_NAME] == b"header.npy":
+            return str(json.loads(str(np.lib.npyio.NpzFile(file, allow_pickle=False)["header"]))["format"])
+    return None
+
+
+def read_archive(path: str | os.PathLike[str] | Location, kind: Kind) -> dict[str, Any]:
     """The arrays and the header's values, of this version of the format or an earlier one."""
-    try:
-        with open(os.path.expanduser(path), "rb") as file:
-            content = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
-        content |= json.loads(str(content.pop("header")))
-    except FileNotFoundError:
-        raise NotFoundError(f"{path} does not exist; check the path.") from None
-    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise StoreError(f"{path} is not {kind.title}, or it is damaged ({error}); check the path.") from error
+    location = Location.of(path)
+    name = location.name
+    with location.reading():
+        try:
+            with location.fs.open(location.path, "rb") as file:
+                archive: Any = np.lib.npyio.NpzFile(file, allow_pickle=False)
+                # NumPy stops at the end of an array, which damage to its shape could bring before the checksum.
+                if damaged := archive.zip.testzip():
+                    raise ValueError(f"the checksum of {damaged} is wrong")
+                content = dict(archive)
+            content |= json.loads(str(content.pop("header")))
+            if lacking := set(content.get("arrays", ())).difference(content):
+                raise ValueError(f"it lacks {min(lacking)}")
+        except FileNotFoundError:
+            raise NotFoundError(f"{name} does not exist; check the path.") from None
+        except _DAMAGE as error:
+            cause = location.scrub(str(error))
+            raise StoreError(f"{name} is not {kind.title}, or it is damaged ({cause}); check the path.") from None
     if content.get("format") != kind.format:
-        raise StoreError(f"{path} is not {kind.title}; check the path.")
+        raise StoreError(f"{name} is not {kind.title}; check the path.")
     if content["version"] > kind.version:
-        raise MismatchError(f"{path} has format version {content['version']}; upgrade daskseed to open it.")
+        raise MismatchError(f"{name} has format version {content['version']}; upgrade daskseed to open it.")
     return content

@@ -8,6 +8,7 @@ import numpy as np
 from daskseed.errors import ArgumentError
 from daskseed.files.kinds import PLAIN
 from daskseed.files.output import Output
+from daskseed.files.spreadsheet import as_text
 
 
 def centers_output(path: str, overwrite: bool, inputs: Iterable[str]) -> Output:
@@ -17,11 +18,6 @@ def centers_output(path: str, overwrite: bool, inputs: Iterable[str]) -> Output:
     return output
 
 
-def _as_text(cell: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-
-
 def write_centers(output: Output, centers: np.ndarray, columns: Sequence[str] | None) -> None:
     with output.drafting() as draft:
         if output.suffix == ".npy":
@@ -29,6 +25,6 @@ def write_centers(output: Output, centers: np.ndarray, columns: Sequence[str] | 
         else:
             with open(draft.path, "w", newline="", encoding="utf-8") as text:
                 writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-                writer.writerow(map(_as_text, columns or [f"x{j}" for j in range(centers.shape[1])]))
+                writer.writerow(map(as_text, columns or [f"x{j}" for j in range(centers.shape[1])]))
                 writer.writerows(center.tolist() for center in centers)
         output.commit(draft)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,8 @@ from daskseed.extras import require
 
 LABEL_NAME = "cluster"
 
-_CHUNK_OR_METADATA = r"(zarr\.json|c(/\d+)*)"
+_CHUNK_OR_METADATA = r"(zarr\.json|c([/.]\d+)*)"
+_HEADER_BYTES = 2**20
 _PARQUET_PART = re.compile(r"part-\d{20}\.parquet")
 
 
@@ -110,7 +112,25 @@ def _parquet_parts(existing: Existing, format: str) -> Sequence[str] | None:
     return [name for name in existing.files if _PARQUET_PART.fullmatch(name) and is_ours(name)] or None
 
 
+def _label_file(existing: Existing, format: str) -> bool:
+    with existing.open("") as file:
+        start = file.read(_HEADER_BYTES)
+        file.seek(0)
+        if start.startswith(b"\x89HDF"):
+            with require("h5netcdf", "xarray").File(file) as cube:
+                return cube.attrs["format"] == format and set(cube.attrs["written_with"].split()) >= set(cube.variables)
+        if start.startswith((b"II", b"MM")) and b"\0" in start[:4]:
+            rasterio = require("rasterio", "raster")
+            with warnings.catch_warnings(action="ignore"), rasterio.open(file, driver="GTiff") as raster:
+                return bool(raster.tags()["format"] == format)
+    # CSV has no place for a mark. Ours quotes every name, and has the labels' own.
+    header = start.partition(b"\n")[0]
+    return re.fullmatch(rb'("[^"]*",)+"cluster_*"(,"[^"]*")*', header.replace(b'""', b"")) is not None
+
+
 def _labels(existing: Existing, format: str) -> Sequence[str] | None:
+    if not existing.is_folder:
+        return [] if _label_file(existing, format) else None
     if f"{LABEL_NAME}/zarr.json" in existing.files:
         return _label_map(existing, format)
     if "zarr.json" in existing.files:
@@ -119,8 +139,9 @@ def _labels(existing: Existing, format: str) -> Sequence[str] | None:
 
 
 PLAIN = Kind("", 0, "a plain file", _any_file)
-MODEL = Kind("daskseed-model", 1, "a daskseed model", _archive)
+MODEL = Kind("daskseed-model", 2, "a daskseed model", _archive)
+SAMPLE = Kind("daskseed-sample", 1, "a daskseed sample", _archive)
 CHECKPOINT = Kind("daskseed-checkpoint", 2, "a daskseed checkpoint", _archive)
 DISTANCES = Kind("daskseed-distances", 1, "a daskseed cache", _zarr_store)
-LABELS = Kind("daskseed-labels", 1, "a set of labels that daskseed wrote", _labels)
+LABELS = Kind("daskseed-labels", 2, "a set of labels that daskseed wrote", _labels)
 DATA = Kind("daskseed-data", 1, "a store that `daskseed convert` wrote", _zarr_store)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from daskseed.kernels import dense, products, sparse
-from daskseed.kernels.norms import SQUARES
+from daskseed.kernels.norms import LARGEST, SQUARES
 from daskseed.kernels.rows import Rows, for_kernel, is_sparse
 from daskseed.kernels.several import least_of_columns
 
@@ -137,6 +137,12 @@ def costs_to(rows: Rows, center: np.ndarray, norm: int) -> np.ndarray:
     if is_sparse(rows):
         return Centers(center[None], norm).nearest(rows).costs
     return dense.costs_to(for_kernel(rows), for_kernel(center[None].astype(np.float64)), norm)
+
+
+def paired_costs(a: np.ndarray, b: np.ndarray, norm: int) -> np.ndarray:
+    """The cost between each point of one array and the same of another."""
+    gaps = np.abs(np.subtract(a, b, dtype=np.float64))
+    return np.asarray(gaps.max(axis=1) if norm == LARGEST else (gaps**2 if norm == SQUARES else gaps).sum(axis=1))
 
 
 def sum_by_label(rows: Rows, picks: np.ndarray, labels: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:

@@ -61,6 +61,14 @@ can take longer than a row's arithmetic. Only a kernel's arguments may be borrow
 """
 
 
+def cache_folder() -> str | None:
+    """Where the machine code is kept; None if no folder is writable."""
+    try:
+        return str(numba.njit(cache=True)(_cache_key).stats.cache_path)
+    except RuntimeError:
+        return None
+
+
 def inner(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function that only kernels call."""
     return cast(Callable[P, R], numba.njit(**_OPTIONS)(function))

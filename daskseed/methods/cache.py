@@ -11,7 +11,8 @@ import zarr
 from daskseed.engine.job import Job
 from daskseed.errors import MismatchError, OutputExistsError
 from daskseed.files.kinds import DISTANCES
-from daskseed.files.output import Output, clear_abandoned, real_path
+from daskseed.files.location import Location
+from daskseed.files.output import Output, is_written
 from daskseed.kernels.metrics import Space
 from daskseed.local.chosen_rows import ChosenRows
 from daskseed.methods.by_weight import choose_first
@@ -20,23 +21,26 @@ from daskseed.outputs.zarr_writing import ChunkWriter, PartialChunks, create_arr
 from daskseed.sources.arrays.layout import value_layout
 from daskseed.sources.arrays.stored import stored_source
 from daskseed.sources.arrays.zarr_array import ZarrArray
-from daskseed.sources.location import Location
 from daskseed.summaries.block import Block, Reduction
 from daskseed.summaries.draws import Draws
 from daskseed.summaries.sampling import SampledRows
 from daskseed.summaries.table import RowTable
 
 
-def read_record(path: str | os.PathLike[str]) -> dict[str, Any] | None:
+def _open(location: Location) -> zarr.Array:
+    return zarr.open_array(location.url, mode="r", storage_options=location.options or None)
+
+
+def read_record(path: Location) -> dict[str, Any] | None:
     """What a cache says about itself, or None if there is nothing at the path yet."""
-    if not os.path.exists(os.path.expanduser(path)):
+    if not is_written(path):
         return None
     try:
-        record = dict(zarr.open_array(Location(path).url, mode="r").attrs)
+        record = dict(_open(path).attrs)
     except (OSError, ValueError, TypeError, AttributeError, KeyError):  # Zarr's errors for metadata that is not its own
         record = {}
     if record.get("format") != DISTANCES.format:
-        raise OutputExistsError(f"cache={os.fspath(path)!r} exists and is not a daskseed cache; choose another path.")
+        raise OutputExistsError(f"cache={path.name!r} exists and is not a daskseed cache; choose another path.")
     if record["version"] != DISTANCES.version:
         raise MismatchError(f"the cache {path} has format version {record['version']}; upgrade daskseed to use it.")
     return record
@@ -68,7 +72,8 @@ class _DrawFromCache(Draws):
 class CachedDistances:
     """Writes the cache during the read, or draws from the one that is there."""
 
-    def __init__(self, job: Job, path: str | os.PathLike[str]) -> None:
+    def __init__(self, job: Job, name: str | os.PathLike[str]) -> None:
+        path = job.source.origin.beside(name)
         self._job = job
         self._path = path
         self.record = read_record(path)
@@ -76,7 +81,6 @@ class CachedDistances:
             f"the cache {path} is stale: the data has changed since it was written; delete it, or choose another path."
         )
         self._identity = identity(job)
-        clear_abandoned(real_path(path))
         if self.record is None:
             self._output = Output(path, DISTANCES, overwrite=False, inputs=job.source.origin.inputs)
         elif difference := first_difference(self.record, self._identity):
@@ -107,8 +111,8 @@ class CachedDistances:
 
     def reader(self) -> Job:
         """The cached distances as one column, with the data's weights."""
-        location = Location(self._path)
-        array = zarr.open_array(location.url, mode="r")
+        location = self._path
+        array = _open(location)
         source = stored_source(
             "Zarr", [ZarrArray(array, location, "raise", "delete this cache")], [value_layout(array.ndim, array.dtype)]
         )
@@ -118,8 +122,8 @@ class CachedDistances:
         job = self._job
         plan = self._job.source.plan
         with self._output.drafting() as draft:
-            array = create_array(draft.path, plan.shape, plan.regular_chunks, np.float64)
-            sample, _ = job.read(_DrawAndWrite(draws, ChunkWriter(array, draft)))
+            array = create_array(draft.folder.zarr_store(), plan.shape, plan.regular_chunks, np.float64)
+            sample, _ = job.read(_DrawAndWrite(draws, ChunkWriter(array, draft.folder)))
             total_cost, total_weight = (float(selection.totals[0]) for selection in sample.selections)
             record: dict[str, Any] = {
                 "format": DISTANCES.format,

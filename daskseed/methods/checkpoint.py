@@ -1,7 +1,6 @@
 """The state of a fit, saved after each read so that a killed fit can resume."""
 
 import math
-import os
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any, TypeVar
@@ -12,7 +11,8 @@ from daskseed.engine.job import Job
 from daskseed.errors import MismatchError
 from daskseed.files.archive import read_archive, write_archive
 from daskseed.files.kinds import CHECKPOINT
-from daskseed.files.output import Output
+from daskseed.files.location import Location
+from daskseed.files.output import Output, is_written
 from daskseed.kernels.keyed import Randomness, row_digests
 from daskseed.local.grouping import probed
 from daskseed.methods.identity import first_difference, identity
@@ -28,8 +28,8 @@ _ROWS_PER_SPOT = 16
 _ROUNDING = 1e-11
 
 
-def saved_seed(path: str | os.PathLike[str]) -> int | None:
-    if not os.path.exists(os.path.expanduser(path)):
+def saved_seed(path: Location) -> int | None:
+    if not is_written(path):
         return None
     return int(read_archive(path, CHECKPOINT)["options"]["random_state"])
 
@@ -45,12 +45,12 @@ def _spot_check(job: Job) -> str:
 class Checkpoint:
     """The runs of a fit, by their number. Nothing that it loads is believed until a read has confirmed its cost."""
 
-    def __init__(self, path: str | os.PathLike[str], job: Job, options: dict[str, Any], max_iter: int) -> None:
+    def __init__(self, path: Location, job: Job, options: dict[str, Any], max_iter: int) -> None:
         self._path = path
         self._job = job
         self._options = identity(job) | options
         self._max_iter = max_iter
-        self._content = read_archive(path, CHECKPOINT) if os.path.exists(os.path.expanduser(path)) else None
+        self._content = read_archive(path, CHECKPOINT) if is_written(path) else None
         self._output = Output(path, CHECKPOINT, overwrite=True, inputs=job.source.origin.inputs)
         self._spots = _spot_check(job)
         self._unconfirmed: Solution | None = None

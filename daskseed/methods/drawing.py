@@ -34,6 +34,7 @@ class Rule:
     first: np.ndarray | None = None
     anchors: Anchors | None = None
     bundle_weights: np.ndarray | None = None  # known after a first read
+    as_rows: bool = False  # keep them in the data's units, not as points
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +69,7 @@ def draw_held(job: Job, rule: Rule, shelf: TaskShelf, in_place: bool = False) ->
     source = job.source
     if min(rule.size, job.n_rows) <= 2 * bundle_rows(job) or source.nonzeros is not None:
         read = _reduction(job, rule, rule.size, not in_place)
-        part, drawn = _weigh(job.space, read, job.read(read))
+        part, drawn = _weigh(_space_of(job, rule), read, job.read(read))
     else:
         kept, drawn = _read_bundles(job, rule, shelf, not in_place)
         part = {name: _stacked([each.handle[name] for each in kept]) for name in kept[0].handle}
@@ -94,6 +95,10 @@ def in_bundles(part: Part, shelf: TaskShelf, most_rows: int) -> Bundles:
     parts = [shelf.share({"points": points[span], "weights": part["weights"][span]}) for span in spans]
     one = points.take(points.picks[:1])
     return Bundles(parts, np.diff(edges).tolist(), one.shape[1], one.dtype)
+
+
+def _space_of(job: Job, rule: Rule) -> Space:
+    return Space() if rule.as_rows else job.space
 
 
 def _stacked(arrays: Sequence[Any]) -> Any:
@@ -132,7 +137,7 @@ def _read_bundles(job: Job, rule: Rule, shelf: TaskShelf, with_rows: bool) -> tu
     if rule.bundle_weights is not None and len(rule.bundle_weights) == len(bundles):
         shares = (shares + rule.bundle_weights / rule.bundle_weights.sum()) / 2
     reads = [_reduction(job, rule, max(math.ceil(size * share), 8), with_rows) for share in shares]
-    finish = partial(_weigh, job.space)
+    finish = partial(_weigh, _space_of(job, rule))
     kept, reports = job.read_apart(reads, [range(blocks[0], blocks[-1] + 1) for blocks in bundles], finish, shelf)
     return kept, Drawn.total(reports)
 

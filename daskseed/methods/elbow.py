@@ -8,6 +8,7 @@ import numpy as np
 
 from daskseed.engine.job import Job
 from daskseed.local.clustering import Clustering
+from daskseed.local.silhouette import silhouettes
 from daskseed.local.solver import solve
 from daskseed.methods.drawing import Drawn, Rule
 from daskseed.methods.samples import DriverSample, ShardedSample, Solved, draw_for_driver, prefers_shards
@@ -18,10 +19,13 @@ logger = logging.getLogger("daskseed")
 
 # Each k builds on the one before, so it needs a part of the effort of a fresh start.
 _EFFORT = 0.25
+# Data without groups bends by less than this, in the logarithm of the cost, plus this share of the curve's fall.
+_LEAST_BEND = 0.02
+_LEAST_SHARE = 0.04
 
 
-def elbow(job: Job, ks: Sequence[int], sample_size: int | None) -> tuple[list[np.ndarray], np.ndarray]:
-    """For each of the ascending ks: the centres as points, and their cost on the sample."""
+def elbow(job: Job, ks: Sequence[int], sample_size: int | None) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+    """For each of the ascending ks: the centres as points, their cost on the sample, and their silhouette."""
     size = sample_rows(job, ks[-1], sample_size, on_driver=True)
     sample, largest = solve_a_sample(job, ks[-1], size, 1, _draw)
     results = []
@@ -30,7 +34,10 @@ def elbow(job: Job, ks: Sequence[int], sample_size: int | None) -> tuple[list[np
             results.append(sample.next(replace(job, progress=False).branch("elbow", k), k))
             advance(1)
     results[-1] = min(results[-1], largest, key=lambda solved: solved.cost)
-    return [solved.centers for solved in results], np.array([solved.cost for solved in results])
+    centers = [solved.centers for solved in results]
+    n_usable = job.n_rows - (job.report().skipped or 0)
+    scores = silhouettes(sample.held.points, n_usable, centers, job.random.child("silhouette"))
+    return centers, np.array([solved.cost for solved in results]), scores
 
 
 @dataclass
@@ -68,20 +75,19 @@ def _draw(job: Job, rule: Rule) -> tuple[_Shared, Drawn]:
     return _Shared(held), drawn
 
 
-def sharpest_bend(ks: np.ndarray, costs: np.ndarray) -> int:
-    """The k furthest below the line between the curve's ends, on logarithmic axes.
+def sharpest_bend(ks: np.ndarray, costs: np.ndarray) -> int | None:
+    """The k furthest below the line between the curve's ends, on logarithmic axes, if any is clearly below it.
 
-    Data without groups gives a power law, which is straight on those axes. If no k is below the
-    line, the answer is the largest.
+    Data without groups gives a power law, which is straight on those axes.
     """
     if not costs.all():
         return int(ks[np.argmin(costs)])
     x = np.log(ks)
     y = np.log(costs)
     depths = np.interp(x, x[[0, -1]], y[[0, -1]]) - y
-    if depths.max() > 1e-9:
+    if depths.max() > _LEAST_BEND + _LEAST_SHARE * (y[0] - y[-1]):
         return int(ks[np.argmax(depths)])
     logger.warning(
-        "The curve has no bend between k=%d and k=%d, so best_k is just the largest; widen the range.", *ks[[0, -1]]
+        "The curve has no bend between k=%d and k=%d: widen the range, or the data has no groups.", *ks[[0, -1]]
     )
-    return int(ks[-1])
+    return None

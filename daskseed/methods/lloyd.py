@@ -4,6 +4,7 @@ A read measures the cost of the current centres and yields the next ones. So the
 returns have always been measured, and their cost is exact.
 """
 
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -16,6 +17,8 @@ from daskseed.summaries.block import Reduction
 from daskseed.summaries.step import ClusterTotals, LloydStep, StepSummary
 from daskseed.summaries.strata import Strata
 from daskseed.summaries.values import ValuesByRegion
+
+logger = logging.getLogger("daskseed")
 
 # An update that is a heuristic can cycle; it gets this many steps to beat its best.
 _PATIENCE = 5
@@ -39,6 +42,7 @@ class Solution:
     sizes: np.ndarray
     step: int  # how many steps led to these centres
     labels: ValuesByRegion | None = None
+    weights: np.ndarray | None = None  # of the clusters; an earlier version's checkpoint has none
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +57,26 @@ class Run:
     ending: str | None = None  # "converged" or "max_iter"
 
 
+def lloyd_step(
+    job: Job,
+    centers: np.ndarray,
+    number: int,
+    members: Strata | None,
+    member_bytes: int,
+    n_probe: int | None,
+    read: Callable[[Reduction[StepSummary]], StepSummary],
+) -> tuple[StepSummary, Solution]:
+    """Measure the centres after `number` steps, in one read. The summary has totals for every cluster."""
+    search = probed(job.space.embed(centers), job.space.norm, n_probe)
+    step = read(LloydStep(search, members, member_bytes, job.source.in_memory, f"step {number + 1}"))
+    totals = ClusterTotals.merged([step.totals], np.arange(len(centers)))
+    cost = float(totals.costs.sum())
+    logger.debug("After %d steps the cost is %.6g.", number, cost)
+    return replace(step, totals=totals), Solution(
+        centers, cost, totals.sizes, number, step.labels or None, totals.weights
+    )
+
+
 def lloyd(
     job: Job, run: Run, options: LloydOptions, read: Callable[[Reduction[StepSummary]], StepSummary]
 ) -> Iterator[tuple[Run, Solution]]:
@@ -62,10 +86,7 @@ def lloyd(
     while run.ending is None:
         # The priorities are the same in every step, so a cluster that stays keeps its sample.
         members = Strata(quota, k, job.random.child("members")) if quota else None
-        centers = probed(job.space.embed(run.centers), job.space.norm, options.n_probe)
-        step = read(LloydStep(centers, members, member_bytes, job.source.in_memory, f"step {run.reads + 1}"))
-        step = replace(step, totals=ClusterTotals.merged([step.totals], np.arange(k)))
-        now = Solution(run.centers, float(step.totals.costs.sum()), step.totals.sizes, run.reads, step.labels or None)
+        step, now = lloyd_step(job, run.centers, run.reads, members, member_bytes, options.n_probe, read)
         best = now if run.best is None or now.cost <= run.best.cost else run.best
         following = next_centers(job, run.centers, step, members, options.center)
 
@@ -81,5 +102,5 @@ def lloyd(
         run = Run(
             following, reads=run.reads + 1, last_cost=now.cost, best=best, n_iter=now.step + is_still, ending=ending
         )
-        del step, centers  # or they would be held during the next read
+        del step  # or it would be held during the next read
         yield run, replace(now, labels=None)

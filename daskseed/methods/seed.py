@@ -8,11 +8,13 @@ from typing import TypeVar
 import numpy as np
 
 from daskseed.engine.job import Job
+from daskseed.engine.shelves import MemoryShelf
 from daskseed.errors import ArgumentError
+from daskseed.kernels.rows import Rows
 from daskseed.local.grouping import probed
 from daskseed.methods.by_weight import choose_first
 from daskseed.methods.choosing import choosing
-from daskseed.methods.drawing import MOST_DOUBTFUL_ROWS, Drawn, Rule, sample_row_bytes
+from daskseed.methods.drawing import MOST_DOUBTFUL_ROWS, Drawn, Rule, draw_held, sample_row_bytes
 from daskseed.methods.kmpp import kmpp
 from daskseed.methods.samples import Sample, Solved, can_shard, drawer
 from daskseed.methods.table import Seeds
@@ -54,6 +56,23 @@ def sample_rows(job: Job, k: int, wanted: int | None, on_driver: bool) -> int:
     return size
 
 
+def draw_rows(job: Job, k: int, wanted: int | None) -> tuple[Rows, np.ndarray, int]:
+    """A sample to keep: its rows in the data's units, their weights, and the size that it was to have."""
+    size = sample_rows(job, k, wanted, on_driver=not can_shard(job))
+    needed = min(size, job.n_rows) * sample_row_bytes(job)
+    job.budget.require(needed, f"a sample of {size:,} rows for k={k}", "use a smaller sample_size")
+    rule = Rule(size, k, _first_point(job) if job.n_rows > size else None, as_rows=True)
+    part, _ = draw_held(job.branch("first read"), rule, MemoryShelf(job.progress))
+    # A whole table may be a view of the user's own array.
+    return part["points"].copy(), part["weights"].copy(), size
+
+
+def _first_point(job: Job) -> np.ndarray:
+    with choosing(job, 1) as first:
+        choose_first(job, first)
+    return np.asarray(first.points[0])
+
+
 def solve_a_sample(
     job: Job, k: int, size: int, effort: float, draw: Callable[[Job, Rule], tuple[S, Drawn]]
 ) -> tuple[S, Solved]:
@@ -62,9 +81,7 @@ def solve_a_sample(
         sample, _ = draw(job, Rule(size, k))
         return sample, sample.solve(job, k, effort)
 
-    with choosing(job, 1) as first:
-        choose_first(job, first)
-    rule = Rule(size, k, first.points[0])
+    rule = Rule(size, k, _first_point(job))
     sample, drawn = draw(job.branch("first read"), rule)
     if len(sample) < k:
         logger.info("The sample has only %d distinct rows for k=%d; reading again to look for more.", len(sample), k)

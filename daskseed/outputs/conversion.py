@@ -14,8 +14,9 @@ from daskseed.engine.arrays import checked_points
 from daskseed.engine.job import Job
 from daskseed.engine.lazy import map_rows
 from daskseed.errors import ArgumentError
+from daskseed.files.draft import Draft
 from daskseed.files.kinds import DATA
-from daskseed.files.output import Draft, Output
+from daskseed.files.output import Output
 from daskseed.kernels.rows import SparseRows
 from daskseed.outputs.zarr_writing import ChunkWriter, PartialChunks, WriteRows, create_array
 from daskseed.sources.arrays.dask_array import dask_source
@@ -30,7 +31,7 @@ _SPARSE_CHUNK = 2**18
 def convert(job: Job, path: str | os.PathLike[str], overwrite: bool) -> None:
     """Write rows × features in row order. A skipped row keeps its place, as NaN."""
     source = job.source
-    output = Output(path, DATA, overwrite, source.origin.inputs)
+    output = Output(source.origin.beside(path), DATA, overwrite, source.origin.inputs)
     if output.suffix not in ("", ".zarr"):
         raise ArgumentError(f"the copy is written as Zarr, not {output.suffix}; end its name in .zarr.")
     with output.drafting() as draft:
@@ -54,8 +55,8 @@ def _write_dense(job: Job, draft: Draft) -> Any:
         job = replace(job, source=replace(flat, missing=missing, schema=Schema(source.schema.columns)))
     # Chunks are a quarter of a block, so that little waits in the tree for a neighbour.
     chunks = (min(max(1, block_rows(source.row_bytes) // 4), job.n_rows), source.width)
-    array = create_array(draft.path, (job.n_rows, source.width), chunks, source.dtype)
-    job.read(WriteRows(ChunkWriter(array, draft), checked_points, np.nan))
+    array = create_array(draft.folder.zarr_store(), (job.n_rows, source.width), chunks, source.dtype)
+    job.read(WriteRows(ChunkWriter(array, draft.folder), checked_points, np.nan))
     return array
 
 
@@ -104,7 +105,8 @@ def _write_sparse(job: Job, draft: Draft) -> Any:
     starts = np.cumsum([0, *job.read(_CountNonzeros())]).tolist()
     shape = [job.n_rows, source.width]
     group = zarr.create_group(
-        draft.path, attributes={"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": shape}
+        draft.folder.zarr_store(),
+        attributes={"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": shape},
     )
     parts = {
         "data": (starts[-1], source.dtype),
@@ -112,7 +114,10 @@ def _write_sparse(job: Job, draft: Draft) -> Any:
         "indptr": (job.n_rows + 1, np.int64),
     }
     writers = [
-        ChunkWriter(create_array(draft.path / name, [length], [max(1, min(length, _SPARSE_CHUNK))], dtype), draft)
+        ChunkWriter(
+            create_array((draft.folder / name).zarr_store(), [length], [max(1, min(length, _SPARSE_CHUNK))], dtype),
+            draft.folder,
+        )
         for name, (length, dtype) in parts.items()
     ]
     job.read(_WriteCsr(writers, dict(zip(source.plan.edges[0].tolist(), starts, strict=True))))

@@ -1,72 +1,90 @@
-"""Labels as a Zarr array, or for a cube as a map that xarray opens."""
+"""Labels as a Zarr array; or with a cube's coordinates or with distances, as a group that xarray opens."""
 
 import warnings
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import zarr
 
 from daskseed.engine.job import Job
-from daskseed.files.kinds import LABEL_NAME, LABELS
-from daskseed.files.output import Draft
-from daskseed.kernels.centers import Centers
-from daskseed.outputs.zarr_writing import ChunkWriter, WriteRows, create_array
-from daskseed.sources.schema import Grid
+from daskseed.files.draft import Draft, Place
+from daskseed.files.kinds import LABELS
+from daskseed.outputs.coordinates import coordinates_of
+from daskseed.outputs.labels import Request
+from daskseed.outputs.zarr_writing import ChunkWriter, PartialChunks, create_array
 from daskseed.sources.source import Source
-from daskseed.summaries.values import labels_in
+from daskseed.summaries.assignments import CLUSTER, Assign
+from daskseed.summaries.block import Block, Reduction
 
 
-def write_zarr(job: Job, centers: Centers, draft: Draft) -> None:
-    plan = job.source.plan
-    grid = job.source.schema.grid
-    attributes: dict[str, Any] = {"format": LABELS.format, "version": LABELS.version, "n_clusters": len(centers)}
-    if grid is not None:
-        attributes |= _write_coordinates(job.source, grid, draft)
-    array = create_array(
-        draft.path if grid is None else draft.path / LABEL_NAME,
-        plan.shape,
-        plan.regular_chunks,
-        np.int32,
-        fill_value=-1,
-        attributes=attributes,
-        dimension_names=grid and grid.dims,
+@dataclass
+class _WriteFields(Reduction[list[PartialChunks]]):
+    assign: Assign
+    writers: list[ChunkWriter]
+    title = "writing labels"
+
+    def summarize(self, block: Block) -> list[PartialChunks]:
+        records = self.assign.filled(block)
+        fields = zip(self.assign.fields, self.writers, strict=True)
+        return [writer.write(block.region, records[name]) for name, writer in fields]
+
+    def merge(self, summaries: Sequence[list[PartialChunks]]) -> list[PartialChunks]:
+        return [writer.merge(own) for writer, own in zip(self.writers, zip(*summaries, strict=True), strict=True)]
+
+
+def dimensions(source: Source, assign: Assign) -> tuple[str, ...]:
+    """The names of the labels' axes."""
+    ndim = len(source.plan.shape)
+    rows = (
+        source.schema.grid.dims if source.schema.grid else ("row",) if ndim == 1 else [f"dim_{i}" for i in range(ndim)]
     )
-    job.read(WriteRows(ChunkWriter(array, draft), partial(labels_in, centers), -1, "writing labels"))
-    if grid is not None:
-        with warnings.catch_warnings():
-            # xarray warns of a store without consolidated metadata, and Zarr of one with it.
-            warnings.filterwarnings("ignore", "Consolidated metadata")
-            zarr.consolidate_metadata(str(draft.path))
+    return (*rows, *["nearest"] * (assign.n_nearest is not None))
 
 
-def coordinates_of(source: Source, grid: Grid) -> Any:
-    """A cube's coordinates as a loaded Dataset that any format can hold."""
-    with source.origin.reading():
-        cube = grid.coordinates.to_dataset().drop_encoding().compute()
-    stacked = [dim for dim in grid.dims if dim in cube.xindexes and cube.xindexes.is_multi(dim)]
-    cube = cube.reset_index(stacked).drop_vars(LABEL_NAME, errors="ignore")
-    for name, values in list(cube.coords.items()):
-        # Intervals, categories and times with a zone are pandas' own, so they are written as text.
-        is_plain = isinstance(values.dtype, np.dtype) and (
-            values.dtype != object or hasattr(values.values.flat[0], "calendar")
+def marks(assign: Assign) -> dict[str, Any]:
+    return {"format": LABELS.format, "version": LABELS.version, "n_clusters": len(assign.centers)}
+
+
+def write_fields(job: Job, assign: Assign, places: Sequence[Place], **options: Any) -> list[zarr.Array]:
+    """Have the tasks write each field of the rows' records to a Zarr array of its own."""
+    plan = job.source.plan
+    arrays = []
+    for name, place in zip(assign.fields, places, strict=True):
+        field = assign.dtype[name]
+        shapes = (plan.shape + field.shape, plan.regular_chunks + field.shape)
+        arrays.append(
+            create_array(place.zarr_store(), *shapes, field.base, fill_value=assign.fill[name].flat[0], **options)
         )
-        attributes = {key: _plain(value) for key, value in values.attrs.items()}
-        cube = cube.assign_coords(
-            {name: (values.dims, values.values if is_plain else values.values.astype(str).astype(object), attributes)}
-        )
-    return cube.reset_coords()
+    job.read(_WriteFields(assign, [ChunkWriter(array, places[0]) for array in arrays]))
+    return arrays
 
 
-def _plain(value: Any) -> Any:
-    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
-    return value.decode(errors="replace") if isinstance(value, bytes) else value
+def write_zarr(job: Job, request: Request, draft: Draft) -> None:
+    assign = request.assign
+    source = job.source
+    if source.schema.grid is None and assign.fields == (CLUSTER,):
+        write_fields(job, assign, [draft.folder], attributes=marks(assign))
+        return
+    store = draft.folder.zarr_store()
+    links, others = _write_coordinates(source, store)
+    places = [draft.folder / name for name in assign.fields]
+    labels, *_ = write_fields(job, assign, places, attributes=links, dimension_names=dimensions(source, assign))
+    labels.update_attributes(links | marks(assign) | {"nodata": -1, "written_with": [*others, *assign.fields[1:]]})
+    with warnings.catch_warnings():
+        # xarray warns of a store without consolidated metadata, and Zarr of one with it.
+        warnings.filterwarnings("ignore", "Consolidated metadata")
+        zarr.consolidate_metadata(store)
 
 
-def _write_coordinates(source: Source, grid: Grid, draft: Draft) -> dict[str, Any]:
-    """Write a cube's coordinates, and return the attributes that tie the labels to them."""
+def _write_coordinates(source: Source, store: Any) -> tuple[dict[str, Any], list[str]]:
+    """Make the group, with any coordinates. Returns the attributes that tie an array to them, and their names."""
+    grid = source.schema.grid
+    if grid is None:
+        zarr.create_group(store, zarr_format=3)
+        return {}, []
     cube = coordinates_of(source, grid)
-    cube.to_zarr(draft.path, mode="w-", zarr_format=3, consolidated=False, write_empty_chunks=True)
+    cube.to_zarr(store, mode="w-", zarr_format=3, consolidated=False, write_empty_chunks=True)
     links = {"coordinates": " ".join(map(str, cube.data_vars))} if cube.data_vars else {}
     crs = {name: value if isinstance(value, dict) else str(value) for name, value in grid.crs.items()}
-    return links | crs | {"nodata": -1, "written_with": list(map(str, cube.variables))}
+    return links | crs, list(map(str, cube.variables))

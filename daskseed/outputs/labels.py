@@ -1,46 +1,60 @@
 """Labels as a file, in the shape of the user's data. Each format is one line in the table here."""
 
-import os
 import pkgutil
 from dataclasses import dataclass
 
 from daskseed.engine.job import Job
 from daskseed.errors import ArgumentError
 from daskseed.files.kinds import LABELS
+from daskseed.files.location import Location
 from daskseed.files.output import Output
-from daskseed.kernels.centers import Centers
+from daskseed.summaries.assignments import Assign
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is to be written for each row."""
+
+    assign: Assign
+    grouped: bool = False
+    features: bool = False
 
 
 @dataclass(frozen=True)
 class LabelFormat:
     name: str
-    writer: str  # "module:function", below this package, which takes the job, the centres and the draft
-    is_table: bool  # it has a place for ids, and none for a cube's shape
+    writer: str  # "module:function", below this package, which takes the job, the request and the draft
+    is_table: bool  # it has a place for ids and features, and none for a cube's shape
 
 
+_GEOTIFF = LabelFormat("GeoTIFF", "label_geotiff:write_geotiff", is_table=False)
 LABEL_FORMATS = {
     ".zarr": LabelFormat("Zarr", "label_arrays:write_zarr", is_table=False),
+    ".nc": LabelFormat("NetCDF", "label_netcdf:write_netcdf", is_table=False),
+    ".tif": _GEOTIFF,
+    ".tiff": _GEOTIFF,
     ".parquet": LabelFormat("Parquet", "label_tables:write_parquet", is_table=True),
+    ".csv": LabelFormat("CSV", "label_tables:write_csv", is_table=True),
 }
 
 
-def _format_for(job: Job, suffix: str) -> LabelFormat:
+def _format_for(job: Job, request: Request, suffix: str) -> LabelFormat:
     schema = job.source.schema
-    format = LABEL_FORMATS.get(suffix or (".parquet" if schema.is_table else ".zarr"))
+    needs_table = request.grouped or request.features
+    format = LABEL_FORMATS.get(suffix or (".parquet" if schema.is_table or needs_table else ".zarr"))
     if format is None:
         raise ArgumentError(f"labels are not written as {suffix}; end the name in one of {', '.join(LABEL_FORMATS)}.")
-    if format.is_table and len(job.source.plan.shape) > 1:
-        raise ArgumentError("a cube's labels are a map, not a table; end the output's name in .zarr.")
-    if schema.id_names and not format.is_table:
-        raise ArgumentError(
-            f"{format.name} has no place for id={schema.id_names[0]!r}; end the output's name in .parquet."
-        )
+    if format.is_table and len(job.source.plan.shape) > 1 and not request.grouped:
+        raise ArgumentError("a cube's labels are a map, not a table; end the output's name in .zarr, .nc or .tif.")
+    if not format.is_table and (needs_table or (schema.id_names and not schema.ids_are_optional)):
+        what = "grouped=True" if request.grouped else "features=True" if needs_table else f"id={schema.id_names[0]!r}"
+        raise ArgumentError(f"{format.name} has no place for {what}; end the output's name in .parquet or .csv.")
     return format
 
 
-def write_labels(job: Job, centers: Centers, path: str | os.PathLike[str], overwrite: bool) -> None:
-    output = Output(path, LABELS, overwrite, job.source.origin.inputs)
-    writer = pkgutil.resolve_name(f"{__package__}.{_format_for(job, output.suffix).writer}")
+def write_labels(job: Job, request: Request, location: Location, overwrite: bool) -> None:
+    output = Output(location, LABELS, overwrite, job.source.origin.inputs)
+    writer = pkgutil.resolve_name(f"{__package__}.{_format_for(job, request, output.suffix).writer}")
     with output.drafting() as draft:
-        writer(job, centers, draft)
+        writer(job, request, draft)
         output.commit(draft)

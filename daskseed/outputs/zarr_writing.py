@@ -4,14 +4,13 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
-from daskseed.files.output import Draft
+from daskseed.files.draft import Place
 from daskseed.sources.plan import Region, cells, extents, within
 from daskseed.summaries.block import Block, Reduction
 
@@ -19,10 +18,10 @@ PartialChunks: TypeAlias = dict[tuple[int, ...], list[tuple[Region, np.ndarray]]
 """For each chunk that is not yet whole, the parts of it that are known."""
 
 
-def create_array(path: Path, shape: Sequence[int], chunks: Sequence[int], dtype: Any, **options: Any) -> zarr.Array:
+def create_array(store: Any, shape: Sequence[int], chunks: Sequence[int], dtype: Any, **options: Any) -> zarr.Array:
     """An array of ours: it has checksums, and `ChunkWriter` writes every chunk of it."""
     return zarr.create_array(
-        path,
+        store,
         shape=tuple(shape),
         chunks=tuple(chunks),
         dtype=dtype,
@@ -38,9 +37,9 @@ class ChunkWriter:
     A block that ends inside a chunk passes its part up the tree, to the merge that completes the chunk.
     """
 
-    def __init__(self, array: zarr.Array, draft: Draft) -> None:
+    def __init__(self, array: zarr.Array, place: Place) -> None:
         self._array = array.with_config({"write_empty_chunks": True})
-        self._draft = draft
+        self._place = place
 
     def write(self, region: Region, values: np.ndarray) -> PartialChunks:
         """Write values that cover a region of the leading axes, and all of the others."""
@@ -57,7 +56,7 @@ class ChunkWriter:
                 chunk = np.empty(extents(cover) + self._array.shape[len(cover) :], self._array.dtype)
                 for where, part in joined.pop(place):
                     chunk[within(where, cover)] = part
-                with self._draft.writing():
+                with self._place.writing():
                     self._array[cover] = chunk
         return joined
 

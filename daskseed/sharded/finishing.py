@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from daskseed.kernels.centers import Centers, Nearest
+from daskseed.kernels.centers import Centers, Nearest, paired_costs
 from daskseed.kernels.metrics import Space
 from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.probing import ProbedCenters
@@ -70,7 +70,7 @@ def _after_moves(
 def _gaps(centers: np.ndarray, pinned: np.ndarray, clusters: np.ndarray) -> np.ndarray:
     """The cost of each cluster's row at its own centre."""
     parts = np.array_split(clusters, len(clusters) * centers.shape[1] // 2**20 + 1)
-    return np.concatenate([np.square(centers[part] - pinned[part], dtype=np.float64).sum(axis=1) for part in parts])
+    return np.concatenate([paired_costs(centers[part], pinned[part], SQUARES) for part in parts])
 
 
 def _coarser(groups: np.ndarray) -> np.ndarray:

@@ -41,6 +41,7 @@ def is_a(value: object, *types: str) -> bool:
 
 _CSV_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".he5", ".h5ad", ".h5mu", ".mat")
+_VECTOR_SUFFIXES = (".fvecs", ".ivecs", ".bvecs", ".fbin", ".ibin", ".u8bin", ".i8bin", ".f16bin")
 _ARROW_TYPES = ("pyarrow.dataset:Dataset", "polars:LazyFrame", "datasets:Dataset", "datasets:IterableDataset")
 
 # The first line that fits is taken.
@@ -51,8 +52,11 @@ FORMATS = (
     Format("text", "tables.csv:open_csv", suffixes=(".txt", ".txt.gz")),
     Format(".npy", "arrays.npy:open_npy", signatures=(b"\x93NUMPY",), suffixes=(".npy",), joins_files=True),
     Format(".npz", "arrays.npy:open_npz", suffixes=(".npz",)),
-    Format("NetCDF", "arrays.netcdf:open_netcdf", signatures=(b"CDF\x01", b"CDF\x02", b"CDF\x05"), suffixes=(".nc", ".nc4")),  # noqa: E501
+    Format("NetCDF", "arrays.netcdf:open_netcdf", signatures=(b"CDF\x01", b"CDF\x02", b"CDF\x05"), suffixes=(".nc", ".nc4"), joins_files=True),  # noqa: E501
     Format("HDF5", "arrays.hdf5:open_hdf5", signatures=(b"\x89HDF",), suffixes=_HDF5_SUFFIXES),
+    Format("GeoTIFF", "arrays.geotiff:open_geotiff", signatures=(b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), suffixes=(".tif", ".tiff"), joins_files=True),  # noqa: E501
+    Format("Arrow IPC", "tables.ipc:open_ipc", signatures=(b"ARROW1",), suffixes=(".arrow", ".arrows", ".feather", ".ipc"), joins_files=True),  # noqa: E501
+    Format("vector", "arrays.vectors:open_vectors", suffixes=_VECTOR_SUFFIXES, joins_files=True),
     Format("zipped Zarr", "arrays.zarr_store:open_zipped_zarr", suffixes=(".zip",)),
     Format("NumPy", "arrays.memory:open_memory", types=("numpy:ndarray", "builtins:list", "builtins:tuple")),
     Format("SciPy sparse", "sparse.matrices:open_sparse", types=("scipy.sparse:sparray", "scipy.sparse:spmatrix", "sparse:SparseArray")),  # noqa: E501

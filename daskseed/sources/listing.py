@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from daskseed.errors import DataError, NotFoundError, StoreError, unseen, without_keys
-from daskseed.sources.location import File, Location
+from daskseed.files.location import File, Location
 
 _VERSION_FIELDS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "Last-Modified", "created")
 # These keep replaced and deleted rows in files beside the live ones. Each has a mark, and a way to list the live files.

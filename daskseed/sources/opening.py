@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 from daskseed.errors import ArgumentError, DataError
+from daskseed.files.location import File, Location, for_each, input_names
 from daskseed.sources.formats import FORMATS, Format
 from daskseed.sources.listing import FileWatch, Listing, list_files
-from daskseed.sources.location import File, Location, for_each, local_paths
 from daskseed.sources.names import listing
 from daskseed.sources.options import Options
 from daskseed.sources.source import Opened, Source
@@ -52,8 +52,9 @@ def _open_paths(locations: Sequence[Location], options: Options) -> Source:
     origin = replace(
         source.origin,
         name=name,
-        inputs=(*local_paths(*(location.url for location in locations)), *source.origin.inputs),
+        inputs=(*input_names(*(location.url for location in locations)), *source.origin.inputs),
         is_local_path=not source.shipped and not any(location.remote for location in locations),
+        location=first,
         reading=first.reading,
     )
     return replace(source, origin=origin)
@@ -88,7 +89,7 @@ def _open_files(listings: Sequence[Listing], name: str, options: Options) -> Sou
     watches = [FileWatch(each.location, own, is_copied) for each, (_, own) in zip(listings, found, strict=True)]
     origin = replace(
         source.origin,
-        inputs=(*local_paths(*(file.location.fs.unstrip_protocol(file.path) for file in files)), *source.origin.inputs),
+        inputs=(*input_names(*(file.location.fs.unstrip_protocol(file.path) for file in files)), *source.origin.inputs),
         watches=(*watches, *source.origin.watches),
         order_is_unclear=any(list(own) != sorted(own, key=lambda file: file.path) for _, own in found),
     )

@@ -1,16 +1,18 @@
 """What `read` was told about the data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, TypeAlias
 
 from daskseed.errors import ArgumentError
+from daskseed.sources.names import positions
 
 Condition: TypeAlias = tuple[str, str, Any]
 """A column, an operator and a value."""
 
 TABLE_OPTIONS = ("columns", "id", "weight", "filters")
 CSV_OPTIONS = ("header", "sep", "decimal", "encoding")
-_FOR_ANY_FORMAT = ("nodata", "absent_chunks", "missing", "model")
+_FOR_ANY_FORMAT = ("nodata", "absent_chunks", "missing", "model", "remembered")
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,18 @@ class Options:
     absent_chunks: str = "raise"
     missing: str | None = None
     model: ModelFeatures | None = None
+    remembered: frozenset[str] = frozenset()  # the options that come from a model, and count only where they apply
 
     def allow(self, kind: str, *names: str) -> None:
         """Refuse the options that mean nothing for this kind of data, rather than ignore them."""
         for field in fields(self):
             value = getattr(self, field.name)
-            if value is not None and field.name not in names + _FOR_ANY_FORMAT:
+            if value is not None and field.name not in (*names, *_FOR_ANY_FORMAT, *self.remembered):
                 raise ArgumentError(f"{field.name}={value!r} does not apply to {kind}; leave it out.")
+
+    def is_asked(self, option: str, available: Sequence[str]) -> bool:
+        """Whether to look for the columns that an option names. New data need not have those that a model remembers."""
+        value = getattr(self, option)
+        if value is None or option not in self.remembered:
+            return value is not None
+        return None not in positions([value] if isinstance(value, str) else value, available)

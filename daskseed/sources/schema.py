@@ -1,9 +1,12 @@
 """What a source knows besides its numbers: names, ids and coordinates, and where it came from."""
 
+import os
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
+
+from daskseed.files.location import Location
 
 
 class RowIds(NamedTuple):
@@ -22,6 +25,7 @@ class Grid:
     coordinates: Any  # an xarray.Coordinates over them
     crs: Mapping[str, Any]  # the attributes that tie a variable to its projection
     features: Any = None  # a DataArray in the shape and coordinates of one row, if one variable holds the features
+    georeference: Mapping[str, Any] | None = None  # a raster's own, as rasterio takes it
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +33,10 @@ class Schema:
     """The names of a source's features and rows."""
 
     columns: tuple[str, ...] | None = None
-    other_names: tuple[str, ...] | None = (
-        None  # numbers that a model may know the features by: of bands, or pandas' own
-    )
+    other_names: tuple[str, ...] | None = None  # numbers that a model may know them by: of bands, or pandas' own
     is_table: bool = False
     id_names: tuple[str, ...] = ()
+    ids_are_optional: bool = False  # the user did not ask for them, so an output may leave them out
     grid: Grid | None = None
     index: Any = None  # the pandas index of rows that are in memory
     has_stored_index: bool = False  # a table's files keep the index that pandas gave its rows
@@ -51,11 +54,19 @@ class Origin:
     """Where a source is stored."""
 
     name: str = ""
-    inputs: tuple[str, ...] = ()  # the local files and folders that it reads, as far as they are known
+    inputs: tuple[str, ...] = ()  # the files, folders and URLs that it reads, as far as they are known
+    location: Location | None = None  # the first
     watches: tuple[Watch, ...] = ()
     is_local_path: bool = False  # tasks need only a path, so a graph holds neither values nor keys
     order_is_unclear: bool = False  # other tools would take the files in another order
     reading: Callable[[], AbstractContextManager[None]] = field(default=nullcontext)  # names the source in errors
+
+    def beside(self, path: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> Location:
+        """The place of an output. One in the data's own bucket has its storage options by default."""
+        own = self.location
+        if storage_options is None and own and own.remote and own.url.split("/")[:3] == os.fspath(path).split("/")[:3]:
+            storage_options = own.options
+        return Location(path, storage_options)
 
     def check_unchanged(self, new_files_count: bool = False) -> None:
         for watch in self.watches:

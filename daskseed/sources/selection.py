@@ -35,11 +35,12 @@ def select_features(source: Source, features: Sequence[int]) -> Source:
         load=_LoadSome(source.load, picks),
         take=None if take is None else lambda rows: take(rows)[:, picks],
         resident=None,
+        nonzeros=source.nonzeros and min(source.nonzeros, len(picks)),
         schema=replace(source.schema, columns=names and tuple(names[j] for j in features), other_names=None),
     )
 
 
-def match_features(source: Source, names: Sequence[str] | None, width: int) -> Source:
+def match_features(source: Source, names: Sequence[str] | None, width: int, what: str = "model") -> Source:
     """The source with a model's features, in the model's order. Where both have names, those decide."""
     own = source.schema.columns
     numbers = tuple(map(str, range(width)))
@@ -48,18 +49,20 @@ def match_features(source: Source, names: Sequence[str] | None, width: int) -> S
             found = positions(names, candidates)
             if None not in found:
                 return select_features(source, [j for j in found if j is not None])
-        if own and tuple(names) != numbers:  # pandas' own numbers hold no one to their names
-            raise _mismatch(names, own)
+        # pandas' own numbers, and those in a file of centres that had no names, hold no one to them.
+        if own and tuple(names) not in (numbers, tuple(f"x{number}" for number in numbers)):
+            raise _mismatch(names, own, what)
     if source.width != width:
-        raise MismatchError(f"X has {source.width} features, but KMeans is expecting {width} features as input.")
+        owner = "KMeans" if what == "model" else f"the {what}"  # scikit-learn's checks look for this wording
+        raise MismatchError(f"X has {source.width} features, but {owner} is expecting {width} features as input.")
     return source
 
 
-def _mismatch(names: Sequence[str], own: Sequence[str]) -> MismatchError:
+def _mismatch(names: Sequence[str], own: Sequence[str], what: str) -> MismatchError:
     lacking = [name for name, j in zip(names, positions(names, own), strict=True) if j is None]
     extra = [name for name, j in zip(own, positions(own, names), strict=True) if j is None]
     cause = f"lacks {listing(lacking)}" + (f" and adds {listing(extra)}" if extra else "")
     return MismatchError(
-        f"the data's features differ from the model's: it {cause}; give it the features {listing(names)}, "
+        f"the data's features differ from the {what}'s: it {cause}; give it the features {listing(names)}, "
         'or pass match="position" to daskseed.read if they are the same ones in the same order.'
     )

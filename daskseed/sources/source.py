@@ -63,7 +63,7 @@ class Source:
     in_memory: bool = False
     shipped: bool = False  # pieces carry their values from the driver to the task
     remote: bool = False
-    opening_reads: int = 0  # the reads that it took to learn the length
+    opening_reads: float = 0  # the reads that it took to learn the length
     read_copies: int = 3  # of a block, at the peak of loading it: as stored, as decoded and as floats
     stored_width: int | None = None  # of the rows that `load` reads, if it keeps only some of their features
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from daskseed.errors import ArgumentError, NotFoundError
+from daskseed.files.location import Location
 from daskseed.sources.arrays.held import held_source
 from daskseed.sources.arrays.layout import value_layout
 from daskseed.sources.arrays.memory import as_array
 from daskseed.sources.formats import is_a
-from daskseed.sources.location import Location
 from daskseed.sources.names import listing
 from daskseed.sources.opening import is_path, zarr_version
 from daskseed.sources.plan import block_rows

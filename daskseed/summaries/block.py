@@ -69,7 +69,7 @@ class Block:
         """Raise for any row that could not be measured."""
         self.costs_to(np.zeros(self.rows.shape[1], self.rows.dtype))
 
-    def fill_out(self, values: np.ndarray, fill: float) -> np.ndarray:
+    def fill_out(self, values: np.ndarray, fill: Any) -> np.ndarray:
         """Lay one value for each usable row over the block's region, with `fill` at skipped rows."""
         if self.kept is not None:
             whole = np.full((len(self.kept), *values.shape[1:]), fill, values.dtype)

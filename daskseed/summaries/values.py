@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,14 +18,10 @@ class RowValues(ListReduction[tuple[tuple[slice, ...], np.ndarray]]):
     """``function(block)``, with `fill` at skipped rows."""
 
     function: Callable[[Block], np.ndarray]
-    fill: float
+    fill: Any
 
     def summarize(self, block: Block) -> ValuesByRegion:
         return [(block.region, block.fill_out(self.function(block), self.fill))]
-
-
-def labels_in(centers: Centers, block: Block) -> np.ndarray:
-    return block.nearest(centers).labels
 
 
 def distances_in(centers: Centers, block: Block) -> np.ndarray:

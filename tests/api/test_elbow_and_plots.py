@@ -78,5 +78,5 @@ def test_the_elbow_plot(X):
 
 
 def test_a_curve_without_a_bend_says_so(X, caplog):
-    assert daskseed.elbow(X, [8, 12], random_state=0).best_k == 12
+    assert daskseed.elbow(X, [8, 12], random_state=0).best_k is None
     assert "no bend" in caplog.text

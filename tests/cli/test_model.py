@@ -32,7 +32,7 @@ def test_a_folder_of_other_files_is_never_replaced(command, store, tmp_path):
 
 def test_elbow(command, store, tmp_path):
     printed = command("elbow", store, "--k", "2:12", "--plot", "elbow.png", "--seed", 0)
-    assert re.findall(r"^ +(\d+)  [\d.e+]+$", printed, re.MULTILINE) == [str(k) for k in range(2, 13)]
+    assert re.findall(r"^ +(\d+) +[\d.e+]+ +0\.\d+$", printed, re.MULTILINE) == [str(k) for k in range(2, 13)]
     assert re.search("suggested k +8", printed)
     assert (tmp_path / "elbow.png").read_bytes().startswith(b"\x89PNG")
     assert "2:50" in command("elbow", store, "--k", "9:2", ok=False)

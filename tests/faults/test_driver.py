@@ -63,8 +63,8 @@ def test_a_driver_killed_at_any_point_leaves_the_old_output_or_the_new(name, wor
 def test_an_output_that_had_stepped_aside_comes_back(tmp_path):
     code = """
 import os, pathlib, sys
-from daskseed.files import kinds, output
-output._exchange = lambda *_: False
+from daskseed.files import kinds, on_disk, output
+on_disk._exchange = lambda *_: False
 pathlib.Path.replace = lambda *_: os._exit(9)
 store = output.Output(sys.argv[1], kinds.DATA, overwrite=True)
 with store.drafting() as draft:

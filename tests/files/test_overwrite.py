@@ -106,7 +106,7 @@ def test_a_write_that_outlives_the_driver_leaves_no_draft(tmp_path):
     began, abandoned = threading.Event(), threading.Event()
 
     def task(draft):
-        with draft.writing():
+        with draft.folder.writing():
             began.set()
             abandoned.wait()
             write_zarr(draft.path, np.ones((2, 2)))

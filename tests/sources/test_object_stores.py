@@ -1,9 +1,7 @@
-"""Against moto's S3 server on loopback, behind a gate that can delay or fail requests."""
+"""Reading from an object store."""
 
 import json
 import logging
-import threading
-import time
 import traceback
 import uuid
 
@@ -13,60 +11,14 @@ import pytest
 import s3fs
 import xarray as xr
 import zarr
-from moto.server import DomainDispatcherApplication, create_backend_app
-from werkzeug.serving import make_server
 
 import daskseed
 from tests import oracles
 from tests.formats import BAND, STORED, cube, to_zarr
+from tests.s3 import KEY, SECRET
 from tests.stores import write_zarr
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
-
-KEY, SECRET = "dummy-key-id", "dummy-secret-value"
-
-
-class Gate:
-    def __init__(self):
-        self.app, self.lock = DomainDispatcherApplication(create_backend_app), threading.Lock()
-        self.reset()
-
-    def reset(self):
-        self.failures, self.delay, self.active, self.most_active = {}, 0, 0, 0
-        self.requests = []
-
-    def __call__(self, environ, respond):
-        self.requests.append((environ["REQUEST_METHOD"], environ["PATH_INFO"]))
-        for ending, statuses in self.failures.items():
-            if environ["PATH_INFO"].endswith(ending) and statuses:
-                status, code = statuses.pop()
-                respond(status, [("Content-Type", "application/xml")])
-                # Real servers repeat the key's id in some errors.
-                return [f"<Error><Code>{code}</Code><Message>no for {KEY}</Message></Error>".encode()]
-        with self.lock:
-            self.active += 1
-            self.most_active = max(self.most_active, self.active)
-        time.sleep(self.delay)
-        with self.lock:
-            self.active -= 1
-        return self.app(environ, respond)
-
-
-@pytest.fixture(scope="module")
-def server():
-    gate = Gate()
-    server = make_server("127.0.0.1", 0, gate, threaded=True)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        yield gate, {"key": KEY, "secret": SECRET, "endpoint_url": f"http://127.0.0.1:{server.port}"}
-    server.shutdown()
-
-
-@pytest.fixture
-def gate(server):
-    yield server[0]
-    server[0].reset()
 
 
 @pytest.fixture

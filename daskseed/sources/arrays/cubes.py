@@ -161,8 +161,8 @@ def _grid(cube: Any, variables: Sequence[Any], dims: Sequence[Any], feature_dims
     return Grid(tuple(dims), coordinates.drop_dims(feature_dims, errors="ignore").coords, crs, one_row)
 
 
-def _weights(cube: Any, options: Options, pack: Pack) -> Any:
-    if options.weight is None:
+def cube_weights(cube: Any, options: Options, pack: Pack) -> Any:
+    if not options.is_asked("weight", list(map(str, cube.variables))):
         return None
     if options.weight not in cube.variables:
         raise ArgumentError(f"the cube has no variable {options.weight!r}; give weight= one of {listing(list(cube))}.")
@@ -171,7 +171,9 @@ def _weights(cube: Any, options: Options, pack: Pack) -> Any:
     return decoded(weights.chunk("auto") if in_file else weights, pack).drop_attrs()
 
 
-def open_cube(cube: Any, options: Options, kind: str, pack: Pack, open_variables: OpenVariables) -> Source:
+def open_cube(
+    cube: Any, options: Options, kind: str, pack: Pack, open_variables: OpenVariables, with_weights: bool = True
+) -> Source:
     """Choose the variables of a Dataset, and lay them side by side."""
     options.allow("a cube", *_OPTIONS)
     variables = _choose_variables(cube, options)
@@ -195,7 +197,8 @@ def open_cube(cube: Any, options: Options, kind: str, pack: Pack, open_variables
         grid=_grid(cube, variables, dims, feature_dims),
     )
     source = open_variables(variables, layouts)
-    return replace(source, kind=kind, schema=schema, weights=_weights(cube, options, pack), missing=SKIP_BY_DEFAULT)
+    weights = cube_weights(cube, options, pack) if with_weights else None
+    return replace(source, kind=kind, schema=schema, weights=weights, missing=SKIP_BY_DEFAULT)
 
 
 def open_xarray(cube: Any, options: Options) -> Source:

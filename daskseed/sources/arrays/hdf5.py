@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from daskseed.errors import ArgumentError
+from daskseed.files.location import File
 from daskseed.sources.arrays.hdf5_array import Hdf5Array, h5py, local_file, opened, outside_error
 from daskseed.sources.arrays.layout import plain_layout
 from daskseed.sources.arrays.memory import as_cube
 from daskseed.sources.arrays.packing import declares_no_data, packing_of
 from daskseed.sources.arrays.stored import stored_source
 from daskseed.sources.listing import FileWatch
-from daskseed.sources.location import File
 from daskseed.sources.names import choose_component
 from daskseed.sources.options import Options
 from daskseed.sources.source import Source

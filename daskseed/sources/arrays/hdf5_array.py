@@ -11,10 +11,10 @@ import numpy as np
 
 from daskseed.errors import DataError
 from daskseed.extras import require
+from daskseed.files.location import File, Location
 from daskseed.sources.arrays.packing import Packing
 from daskseed.sources.arrays.stored import StoredArray, absent_error, absent_rule
 from daskseed.sources.listing import FileWatch, list_files
-from daskseed.sources.location import File, Location
 from daskseed.sources.options import Options
 from daskseed.sources.plan import Region, within
 

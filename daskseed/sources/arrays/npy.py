@@ -10,9 +10,9 @@ import numpy as np
 import scipy.sparse
 
 from daskseed.errors import DataError, StoreError
+from daskseed.files.location import File, for_each
 from daskseed.sources.arrays.memory import as_cube, bare_layout, open_memory
 from daskseed.sources.arrays.stored import FileOfRow, Joined, StoredArray, stored_source
-from daskseed.sources.location import File, for_each
 from daskseed.sources.names import choose_component
 from daskseed.sources.options import Options
 from daskseed.sources.plan import Region

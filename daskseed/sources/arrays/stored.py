@@ -44,7 +44,9 @@ class StoredArray(ABC):
 def absent_rule(options: Options, fill: Any, dtype: np.dtype, packing: Packing | None) -> str:
     """What to do with storage that was never written. It needs no question if it reads as missing."""
     values = np.full(1, fill or 0, dtype)
-    reads_as_missing = np.isnan(values)[0] or (packing is not None and packing.is_missing(values)[0])
+    reads_as_missing = (dtype.kind == "f" and np.isnan(values)[0]) or (
+        packing is not None and packing.is_missing(values)[0]
+    )
     return "fill" if reads_as_missing and options.absent_chunks == "raise" else options.absent_chunks
 
 

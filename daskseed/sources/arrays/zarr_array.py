@@ -17,10 +17,10 @@ from zarr.abc.store import RangeByteRequest
 from zarr.storage import FsspecStore, LocalStore, StorePath, WrapperStore, ZipStore
 
 from daskseed.errors import DaskseedError, StoreError
+from daskseed.files.location import Location
 from daskseed.sources.arrays.packing import PACKING_NAMES
 from daskseed.sources.arrays.stored import ABSENT_ADVICE, StoredArray, absent_error
 from daskseed.sources.listing import changed
-from daskseed.sources.location import Location
 from daskseed.sources.plan import Region, cells, extents, largest_chunk, within
 
 _CODECS = {

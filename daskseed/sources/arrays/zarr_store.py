@@ -12,12 +12,12 @@ from zarr.storage import FsspecStore, LocalStore, WrapperStore, ZipStore
 
 from daskseed.errors import ArgumentError, DataError, MismatchError
 from daskseed.files.kinds import DATA
+from daskseed.files.location import File, Location, input_names
 from daskseed.sources.arrays.layout import Layout, plain_layout, value_layout
 from daskseed.sources.arrays.memory import as_cube
 from daskseed.sources.arrays.packing import Packing, declares_no_data, packing_of
 from daskseed.sources.arrays.stored import absent_rule, stored_source
 from daskseed.sources.arrays.zarr_array import ZarrArray, zip_path
-from daskseed.sources.location import File, Location, local_paths
 from daskseed.sources.names import choose_component
 from daskseed.sources.options import Options
 from daskseed.sources.schema import Schema
@@ -77,7 +77,7 @@ def open_zarr_object(node: Any, options: Options) -> Source:
     with location.reading():
         source = _open(_unconsolidated(node, location), location, options)
     archive = zip_path(node.store)
-    inputs = (archive,) if archive else tuple(local_paths(str(node.store_path).rpartition("-file://")[2]))
+    inputs = (archive,) if archive else tuple(input_names(str(node.store_path).rpartition("-file://")[2]))
     return replace(source, origin=replace(source.origin, inputs=inputs, reading=location.reading))
 
 

@@ -1,22 +1,25 @@
 """AnnData stores. A CSR matrix in one is three 1-D arrays, which Zarr or h5py decodes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse
+from dask.task_spec import List
 
 from daskseed.errors import ArgumentError, ArgumentTypeError, DataError, StoreError
+from daskseed.extras import require
 from daskseed.kernels.rows import float_type
 from daskseed.sources.arrays.memory import bare_layout
 from daskseed.sources.arrays.packing import Packing
 from daskseed.sources.arrays.stored import StoredArray, stored_source
-from daskseed.sources.names import listing
+from daskseed.sources.names import listing, positions
 from daskseed.sources.options import Options
 from daskseed.sources.plan import Region, largest_chunk
-from daskseed.sources.schema import Origin, Schema
-from daskseed.sources.source import Loaded, Source, check_not_empty, check_numbers
+from daskseed.sources.schema import Origin, RowIds, Schema
+from daskseed.sources.selection import select_features
+from daskseed.sources.source import Loaded, Loader, Opened, Source, check_not_empty, check_numbers
 from daskseed.sources.sparse.matrices import POINTERS_AT_ONCE, plan_by_nonzeros, sparse_packing, without_no_data
 
 Store: TypeAlias = Callable[..., StoredArray]
@@ -24,6 +27,7 @@ Store: TypeAlias = Callable[..., StoredArray]
 
 # Blocks end between rows, not between chunks, so two of them share a chunk. This bounds that waste.
 _CHUNKS_PER_BLOCK = 6
+_GROUPS = ("obsm", "layers")
 
 
 @dataclass(frozen=True)
@@ -123,21 +127,117 @@ def _index(table: Any) -> Any:
     return names if hasattr(names, "dtype") else names["values"]
 
 
+@dataclass(frozen=True)
+class _StoredNames:
+    column: str
+    names: StoredArray
+
+    def __call__(self, region: Region) -> RowIds:
+        names = list(map(_text, self.names.read(region[:1])[0].tolist()))
+        return RowIds({self.column: require("pyarrow", "tables").array(names)})
+
+
+def _cell_column(index_name: Any) -> str:
+    return "cell" if index_name in (None, "_index") else _text(index_name)
+
+
+def _gene_table(component: str) -> str | None:
+    return "raw/var" if component == "raw/X" else "var" if component == "X" or component.startswith("layers/") else None
+
+
+def _no_component(name: str, names: Sequence[str]) -> ArgumentError:
+    return ArgumentError(f"the AnnData has no {name!r}; choose one of {listing(names)} with component=.")
+
+
+def _with_genes(source: Source, genes: Sequence[str] | None, options: Options) -> Source:
+    """The source with its genes' names, and only those that `columns` picks."""
+    source = replace(source, schema=replace(source.schema, columns=None if genes is None else tuple(genes)))
+    if options.columns is None or "columns" in options.remembered:
+        return source
+    if genes is None:
+        raise ArgumentError(f"component={options.component!r} has no genes for columns= to pick; use X or a layer.")
+    places = positions(options.columns, genes)
+    if unknown := [name for name, place in zip(options.columns, places, strict=True) if place is None]:
+        raise ArgumentError(
+            f"columns= names {listing(unknown)}, which the AnnData lacks or has twice; its genes are {listing(genes)}."
+        )
+    return select_features(source, [place for place in places if place is not None])
+
+
 def open_anndata(root: Any, options: Options, store: Store) -> Source:
-    options.allow("an AnnData store", "component")
+    options.allow("an AnnData store", "component", "columns")
     name = (options.component or "X").strip("/")
     if name not in root:
         names = [path for path in ("X", "raw/X") if path in root]
-        names += [f"{group}/{key}" for group in ("obsm", "layers") if group in root for key in root[group]]
-        raise ArgumentError(f"the AnnData store has no {name!r}; choose one of {listing(names)} with component=.")
+        raise _no_component(
+            name, names + [f"{group}/{key}" for group in _GROUPS if group in root for key in root[group]]
+        )
     source = open_matrix(root[name], name, options, store)
-    table = "raw/var" if name == "raw/X" else "var" if name == "X" or name.startswith("layers/") else None
-    if table is None or table not in root:
-        return source
-    return replace(source, schema=Schema(tuple(map(_text, _index(root[table])[:].tolist()))))
+    if "obs" in root and _index(root["obs"]).shape == (source.n_rows,):
+        cells = _StoredNames(_cell_column(root["obs"].attrs["_index"]), store(_index(root["obs"])))
+        source = replace(source, load_ids=cells, schema=Schema(id_names=(cells.column,), ids_are_optional=True))
+    table = _gene_table(name)
+    genes = None if table is None or table not in root else list(map(_text, _index(root[table])[:].tolist()))
+    return _with_genes(source, genes, options)
 
 
-def open_anndata_object(data: Any, options: Options) -> Source:
+@dataclass(frozen=True)
+class _WithNames:
+    """A piece is the matrix's own, and the names of its cells."""
+
+    load: Loader
+    column: str
+
+    def __call__(self, piece: tuple[Any, Any], offsets: np.ndarray | None) -> Loaded:
+        return self.load(piece[0], offsets)
+
+    def ids(self, piece: tuple[Any, Any]) -> RowIds:
+        return RowIds({self.column: require("pyarrow", "tables").array(list(map(str, piece[1])))})
+
+
+def open_anndata_object(data: Any, options: Options) -> Opened:
+    from daskseed.sources.opening import open_source
+
     if not hasattr(data, "obs"):
-        raise ArgumentTypeError("tasks cannot share a backed AnnData matrix; pass the path of its store.")
-    raise ArgumentTypeError("an AnnData object holds several matrices; pass one, such as adata.X, or its store's path.")
+        raise ArgumentTypeError(
+            "tasks cannot share a backed AnnData matrix; pass the AnnData, or the path of its store."
+        )
+    options.allow("an AnnData object", "component", "columns", "weight")
+    matrices = {f"{group}/{key}": getattr(data, group) for group in _GROUPS for key in getattr(data, group) if key}
+    holders = {"X": data, "raw/X": data.raw}
+    name = (options.component or "X").strip("/")
+    if name in matrices:
+        matrix = matrices[name][name.partition("/")[2]]
+    elif data.isbacked and name in holders and data.is_view:
+        raise ArgumentTypeError("a view of a backed AnnData cannot be read in blocks; call .to_memory() on it.")
+    elif (matrix := getattr(holders.get(name), "X", None)) is None:
+        raise _no_component(
+            name,
+            [key for key, holder in holders.items() if holder is not None and holder.X is not None] + list(matrices),
+        )
+    plain = Options(nodata=options.nodata, absent_chunks=options.absent_chunks)
+    if data.isbacked and name in holders:
+        source = open_source(data.filename, replace(plain, component=name))
+    else:
+        source = open_source(matrix.to_numpy() if hasattr(matrix, "to_numpy") else matrix, plain)
+    if not isinstance(source, Source):
+        raise ArgumentTypeError(f"{name} has chunks of unknown size; call compute_chunk_sizes() on it.")
+    table = _gene_table(name)
+    genes = None if table is None else list(map(str, (data.raw if table == "raw/var" else data).var_names))
+    weights = None
+    if options.is_asked("weight", list(map(str, data.obs))):
+        if options.weight not in data.obs:
+            raise ArgumentError(f"obs has no column {options.weight!r}; give weight= one of {listing(list(data.obs))}.")
+        weights = data.obs[options.weight].to_numpy()
+    return _with_genes(replace(_with_cells(source, data.obs_names), weights=weights), genes, options)
+
+
+def _with_cells(source: Source, names: Any) -> Source:
+    load = _WithNames(source.load, _cell_column(names.name))
+
+    def piece(block: int) -> Any:
+        parts = (source.piece_of(block), names[source.plan.region(block)[0]])
+        return List(*parts) if source.graph else parts
+
+    schema = Schema(id_names=(load.column,), ids_are_optional=True)
+    return replace(source, kind="AnnData", load=load, piece=piece, load_ids=load.ids, schema=schema)

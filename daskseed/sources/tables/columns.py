@@ -144,8 +144,9 @@ def choose_roles(columns: Sequence[Column], options: Options, head: Callable[[Co
     """``head(column)`` gives the first values of a column of whole numbers."""
     if repeated := [name for name, count in Counter(column.name for column in columns).items() if count > 1]:
         raise DataError(f"the table has more than one column named {listing(repeated)}; rename them.")
-    ids = _find(options.id or (), columns, "id")
-    weight = _find([options.weight], columns, "weight")[0] if options.weight is not None else None
+    available = [column.name for column in columns]
+    ids = _find(options.id or (), columns, "id") if options.is_asked("id", available) else []
+    weight = _find([str(options.weight)], columns, "weight")[0] if options.is_asked("weight", available) else None
     if weight is not None and (weight.dtype is None or weight.is_list):
         raise DataError(f"weight={weight.name!r} is not a column of single numbers; choose another.")
     filters = options.filters and tuple(
@@ -153,8 +154,8 @@ def choose_roles(columns: Sequence[Column], options: Options, head: Callable[[Co
         for group in options.filters
     )
 
-    if options.columns is not None:
-        chosen = _find(options.columns, columns, "columns")
+    if options.is_asked("columns", available):
+        chosen = _find(options.columns or (), columns, "columns")
         if both := [column.name for column in ids if column in chosen]:
             raise ArgumentError(f"column {both[0]!r} is given as both the id and a feature; leave it out of one.")
         _refuse_text(chosen, "leave it out of columns=, or make it numeric")

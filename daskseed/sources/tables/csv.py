@@ -18,7 +18,7 @@ from fsspec.compression import compr
 
 from daskseed.errors import DataError
 from daskseed.extras import require
-from daskseed.sources.location import File
+from daskseed.files.location import File
 from daskseed.sources.names import listing, positions
 from daskseed.sources.options import CSV_OPTIONS, TABLE_OPTIONS, Options
 from daskseed.sources.source import Source, check_not_empty

@@ -12,7 +12,7 @@ import numpy as np
 
 from daskseed.errors import DataError
 from daskseed.extras import require
-from daskseed.sources.location import File, for_each
+from daskseed.files.location import File, for_each
 from daskseed.sources.names import listing, positions
 from daskseed.sources.options import TABLE_OPTIONS, Options
 from daskseed.sources.plan import plan_parts

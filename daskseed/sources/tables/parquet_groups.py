@@ -12,7 +12,7 @@ import numpy as np
 from fsspec.utils import merge_offset_ranges
 
 from daskseed.extras import require
-from daskseed.sources.location import File
+from daskseed.files.location import File
 from daskseed.sources.plan import block_rows
 from daskseed.sources.schema import RowIds
 from daskseed.sources.source import Loaded, bytes_per_row

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from daskseed.files.location import Location
 from daskseed.sources.formats import is_a
-from daskseed.sources.location import Location
 from daskseed.sources.names import positions
 from daskseed.sources.options import TABLE_OPTIONS, Options
 from daskseed.sources.plan import plan_blocks
@@ -56,7 +56,7 @@ def _stream(data: Any, options: Options) -> Iterator[Any]:
     return iter(pa.RecordBatchReader.from_stream(data))
 
 
-def _roles(first: Any, options: Options) -> Roles:
+def arrow_roles(first: Any, options: Options) -> Roles:
     indexes = (first.schema.pandas_metadata or {}).get("index_columns", [])
     columns = [describe(field.name, field.type, field.name in indexes) for field in first.schema]
     return choose_roles(columns, options, lambda column: column_values(first[column.name][:HEAD_ROWS], column, 0))
@@ -85,7 +85,7 @@ def open_stream(kind: str, stream: Iterator[Any], options: Options) -> Source:
             held.append(batch)
             yield batch
 
-    roles = with_list_widths(_roles(held[0], options), looking_ahead)
+    roles = with_list_widths(arrow_roles(held[0], options), looking_ahead)
 
     def batches() -> Iterator[Batch]:
         first_row = 0
@@ -126,7 +126,7 @@ class _LoadSlice:
 
 def _open_table(table: Any, options: Options) -> Source:
     check_not_empty(*table.shape)
-    roles = with_list_widths(_roles(table, options), lambda name: table.select([name]).to_batches())
+    roles = with_list_widths(arrow_roles(table, options), lambda name: table.select([name]).to_batches())
     chosen = _chosen(table, roles)
     check_some_match(len(chosen), roles.filters)
     plan = plan_blocks([len(chosen)], [1], bytes_per_row(roles.dtype, roles.width))

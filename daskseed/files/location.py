@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -14,21 +15,24 @@ import fsspec
 
 from daskseed.errors import ArgumentError, DaskseedError, StoreError, unseen, without_keys
 from daskseed.extras import missing_extra
-from daskseed.sources.secrets import check_url, scrub
+from daskseed.files.secrets import check_url, scrub
 
 T = TypeVar("T")
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_REQUESTS_AT_ONCE = 16
+REQUESTS_AT_ONCE = 16
 # By default s3fs believes listings that it remembers, and asks for an object's size before it fetches it.
 _S3_DEFAULTS = {"use_listings_cache": False, "max_concurrency": 1}
+_OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "abfs", "abfss", "az", "memory")
+
+DEFAULT_STORAGE: ContextVar[Mapping[str, Any] | None] = ContextVar("storage options", default=None)
+"""The options of every URL that is given none. A command sets them."""
 
 
-def local_paths(*names: Any) -> list[str]:
-    """The local files and folders that these paths or URLs name, also at the end of a chain such as zip://::file://."""
+def input_names(*names: Any) -> list[str]:
+    """The paths, and the URLs without their keys, that these name; of a chain such as zip://::file://, its end."""
     parts = [os.fspath(name).rpartition("::")[2] for name in names if isinstance(name, str | os.PathLike)]
-    paths = [re.sub("^(file|local)://", "", part) for part in parts]
-    return [path for path in paths if "://" not in path]
+    return [without_keys(re.sub("^(file|local)://", "", part)) for part in parts]
 
 
 class Location:
@@ -41,10 +45,23 @@ class Location:
             raise ArgumentError(f"storage_options applies to URLs, but {text} is a local path; leave it out.")
         if self.remote:
             check_url(text)
+            storage_options = DEFAULT_STORAGE.get() if storage_options is None else storage_options
         self.url = text if self.remote else os.path.abspath(os.path.expanduser(text.removeprefix("file://")))
         self.name = without_keys(text)
+        self.is_object_store = self.remote and text.partition("://")[0] in _OBJECT_STORES
         self._is_s3 = text.startswith(("s3://", "s3a://"))
         self.options = (_S3_DEFAULTS if self._is_s3 else {}) | dict(storage_options or {})
+
+    @staticmethod
+    def of(path: "str | os.PathLike[str] | Location") -> "Location":
+        return path if isinstance(path, Location) else Location(path)
+
+    def has(self, path: str) -> bool:
+        """Whether a file of this file system exists. fsspec's own test would take a failed request for a no."""
+        try:
+            return bool(self.fs.info(path)["type"] == "file")
+        except FileNotFoundError:
+            return False
 
     def __repr__(self) -> str:
         return self.name
@@ -132,5 +149,5 @@ def for_each(function: Callable[[File], T], files: Sequence[File]) -> list[T]:
     """Call a function on each file, with the requests overlapping."""
     if not any(file.remote for file in files):
         return list(map(function, files))
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
         return list(pool.map(function, files))

@@ -1,4 +1,4 @@
-"""Pictures of clusters, seeds and the elbow curve. Each function returns its matplotlib Axes."""
+"""Pictures of a sample of the rows, with centres among them."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,20 +7,17 @@ from typing import Any
 import numpy as np
 
 from daskseed.api.arguments import RandomState, check_centers, check_count, check_seed
-from daskseed.api.curve import Elbow
 from daskseed.api.dataset import Dataset
 from daskseed.api.estimator import KMeans
-from daskseed.api.jobs import center_points, make_job
+from daskseed.api.jobs import center_points, open_job
+from daskseed.api.merging import lists_samples, open_items
 from daskseed.api.model import Model
+from daskseed.api.reading import open_dataset
 from daskseed.engine.job import Job, Purpose
-from daskseed.extras import require
 from daskseed.kernels.keyed import Randomness, first_of_each
 from daskseed.kernels.rows import Rows, as_dense
 from daskseed.methods.by_weight import draw_by_weight
-
-__all__ = ["clusters", "elbow", "seeds"]
-
-plt = require("matplotlib.pyplot", "plot")
+from daskseed.plot.style import axes, palette
 
 
 def clusters(
@@ -49,29 +46,27 @@ def clusters(
     if isinstance(model, KMeans):
         fitted = model._model
     else:
-        job = make_job(X)
-        X = Dataset(job.source)
+        job, X = _own_job(X)
         centers = check_centers("centers", getattr(model, "cluster_centers_", model), job.source)
-        fitted = Model(centers, job.space.metric, job.space.scaling, job.source.schema.columns)
+        fitted = Model(centers, job.space.metric, X.features(job))
     job = fitted.job(X, Purpose.MEASURE)
     search = fitted.search(job)
     centers = search.points
     points = _sample(job, max_points, random_state)
     ax, place = _frame(ax, job, points)
-    palette = _palette(len(centers))
+    colors = palette(len(centers))
     ax.scatter(
         *place(points),
-        c=palette[search.nearest(points).labels],
+        c=colors[search.nearest(points).labels],
         **_dots(points),
         label="rows",
     )
     if held_out is not None:
         other = fitted.job(held_out, Purpose.MEASURE)
         points = _sample(other, max_points, random_state)
-        colors = palette[search.nearest(points).labels]
         ax.scatter(
             *place(points),
-            c=colors,
+            c=colors[search.nearest(points).labels],
             marker="^",
             s=2.5 * _dots(points)["s"],
             edgecolors="black",
@@ -98,7 +93,7 @@ def seeds(X: Any, centers: Any, *, ax: Any = None, max_points: int = 5000, rando
     -------
     matplotlib.axes.Axes
     """
-    job = make_job(X)
+    job, _ = _own_job(X)
     centers = center_points(job, centers)
     points = _sample(job, max_points, random_state)
     ax, place = _frame(ax, job, points)
@@ -107,30 +102,12 @@ def seeds(X: Any, centers: Any, *, ax: Any = None, max_points: int = 5000, rando
     return ax
 
 
-def elbow(curve: Elbow, *, ax: Any = None) -> Any:
-    """Draw the cost against k, and mark the suggested k.
-
-    Parameters
-    ----------
-    curve : Elbow
-        What `daskseed.elbow` returned.
-    ax : matplotlib.axes.Axes, optional
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-    """
-    ax = ax or plt.subplots(layout="constrained")[1]
-    ax.plot(curve.ks, curve.costs, "o-", markersize=4)
-    ax.axvline(curve.best_k, color="crimson", linestyle="--", label=f"suggested k = {curve.best_k}")
-    ax.set(
-        xlabel="k",
-        ylabel="estimated cost" if curve.estimated else "cost",
-        yscale="log" if curve.costs.all() else "linear",
-    )
-    ax.xaxis.get_major_locator().set_params(integer=True)
-    ax.legend()
-    return ax
+def _own_job(X: Any) -> tuple[Job, Dataset]:
+    """Data is measured by the Euclidean cost, and a sample by its own metric."""
+    first = open_items(X)[0] if lists_samples(X) else None
+    X = X if first else open_dataset(X, {})
+    sample = (first or X).sample
+    return open_job(X, metric="euclidean" if sample is None else sample.metric)
 
 
 def _sample(job: Job, max_points: int, random_state: RandomState) -> Rows:
@@ -143,7 +120,7 @@ def _frame(ax: Any, job: Job, points: Rows) -> tuple[Any, Callable[[Rows], np.nd
     """Labelled axes, and a function that gives the x and y of points on them."""
     from sklearn.decomposition import PCA
 
-    ax = ax or plt.subplots(layout="constrained")[1]
+    ax = axes(ax)
     (count, width) = points.shape
     space = job.space
     note = space.axis_note or (" (standardised)" if space.scaling else "")
@@ -166,13 +143,6 @@ def _frame(ax: Any, job: Job, points: Rows) -> tuple[Any, Callable[[Rows], np.nd
         return values if width > 1 else np.array([values[0], Randomness(0).uniforms(len(values[0]))])
 
     return ax, place
-
-
-def _palette(k: int) -> np.ndarray:
-    if k <= 10:
-        return np.asarray(plt.get_cmap("tab10")(np.arange(k)))
-    # Steps of the golden ratio give clusters with close numbers distant hues.
-    return np.asarray(plt.get_cmap("turbo")(0.05 + 0.9 * (np.arange(k) * 0.618034 % 1)))
 
 
 def _dots(points: Rows) -> dict[str, Any]:

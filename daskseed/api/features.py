@@ -1,0 +1,139 @@
+"""What a model or a sample remembers of the data that it came from, so that other data is measured alike."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from daskseed.errors import MismatchError
+from daskseed.extras import require
+from daskseed.kernels.metrics import Scaling
+from daskseed.sources.names import listing
+from daskseed.sources.source import Source
+
+
+@dataclass(frozen=True, eq=False)
+class Axes:
+    """The dimensions of a cube's features, in plain values that any file can hold."""
+
+    name: str | None
+    sizes: Mapping[str, int]
+    coordinates: Mapping[str, tuple[list[str], np.ndarray]]  # the dimensions and values of each
+
+    @staticmethod
+    def of(source: Source) -> "Axes | None":
+        grid = source.schema.grid
+        if grid is None:
+            return None
+        if grid.features is None or grid.features.size != source.width:
+            names = {"feature": (["feature"], np.array(source.schema.columns))} if source.schema.columns else {}
+            return Axes(None, {"feature": source.width}, names)
+        one_row = grid.features
+        with source.origin.reading():
+            along = {
+                str(name): (list(map(str, own.dims)), own.to_numpy())
+                for name, own in one_row.coords.items()
+                if own.ndim
+            }
+        plain = {
+            name: (dims, values.astype(str) if values.dtype.kind in "OT" else values)
+            for name, (dims, values) in along.items()
+        }
+        return Axes(one_row.name and str(one_row.name), {str(dim): size for dim, size in one_row.sizes.items()}, plain)
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    width: int
+    columns: tuple[str, ...] | None = None
+    numbered: tuple[str, ...] | None = None  # what features without names were known by
+    axes: Axes | None = None
+    kept: np.ndarray | None = None  # the features that are used, if some were missing in every row
+    fill: np.ndarray | None = None  # for each of those, what a gap takes
+    scaling: Scaling | None = None
+    reading: Mapping[str, Any] = field(default_factory=dict)  # options of `read`
+    is_known: bool = True  # False for bare centres: then the data that they are applied to says how it is scaled
+
+    @staticmethod
+    def of(source: Source, reading: Mapping[str, Any]) -> "Features":
+        schema = source.schema
+        return Features(
+            source.width,
+            schema.columns,
+            None if schema.columns else schema.other_names,
+            Axes.of(source),
+            reading=reading,
+        )
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        return self.columns or self.numbered
+
+    @property
+    def kept_columns(self) -> tuple[str, ...] | None:
+        return self.columns if self.columns is None or self.kept is None else tuple(self.columns[j] for j in self.kept)
+
+    def whole(self, rows: np.ndarray) -> np.ndarray:
+        """Rows of the kept features, with NaN for the others."""
+        if self.kept is None:
+            return rows.copy()
+        whole = np.full((len(rows), self.width), np.nan, rows.dtype)
+        whole[:, self.kept] = rows
+        return whole
+
+    def named(self, centers: np.ndarray) -> Any:
+        """A DataArray for a cube, and else a DataFrame."""
+        whole = self.whole(centers)
+        if self.axes is None:
+            pd = require("pandas", "tables")
+            return pd.DataFrame(whole, pd.RangeIndex(len(whole), name="cluster"), self.columns)
+        axes = self.axes
+        dim = "cluster" + "_" * ("cluster" in {*axes.sizes, *axes.coordinates})
+        coordinates = {dim: np.arange(len(whole)), **axes.coordinates}
+        values = whole.reshape(-1, *axes.sizes.values())
+        return require("xarray", "xarray").DataArray(values, coordinates, [dim, *axes.sizes], axes.name)
+
+    def check_same(self, other: "Features") -> None:
+        """Refuse to merge samples that were not measured alike."""
+        if self.columns != other.columns or self.width != other.width or not _are_equal(self.kept, other.kept):
+            mine, theirs = (listing(each.kept_columns or ()) or f"{each.width} without names" for each in (self, other))
+            raise MismatchError(f"the samples have other columns: {mine}, and {theirs}; sample the same ones.")
+        mine_scaled, theirs_scaled = (
+            [*vars(each.scaling).values()] if each.scaling else None for each in (self, other)
+        )
+        if not _are_equal(mine_scaled, theirs_scaled) or not _are_equal(self.fill, other.fill):
+            raise MismatchError(
+                "the samples have another scaling each, or other means for gaps; list the first beside the second's "
+                "data, which is then scaled as the first."
+            )
+
+    def content(self) -> dict[str, Any]:
+        """As entries of an archive."""
+        content: dict[str, Any] = {"width": self.width, "columns": self.columns, "numbered": self.numbered}
+        content |= {"kept": self.kept, "fill": self.fill, "reading": self.reading, "is_known": self.is_known}
+        content |= vars(self.scaling) if self.scaling else {}
+        if axes := self.axes:
+            content["axes"] = [axes.name, axes.sizes, {name: dims for name, (dims, _) in axes.coordinates.items()}]
+            content |= {f"coordinate.{i}": values for i, (_, values) in enumerate(axes.coordinates.values())}
+        return content
+
+    @staticmethod
+    def from_content(content: Mapping[str, Any], width: int) -> "Features":
+        """`width` is for version 1 of the model, which holds only the columns and the scaling."""
+        columns, numbered = (content.get(name) and tuple(content[name]) for name in ("columns", "numbered"))
+        features = Features(
+            content.get("width", width), columns, numbered, None, content.get("kept"), content.get("fill")
+        )
+        if "axes" in content:
+            name, sizes, dims = content["axes"]
+            coordinates = {key: (own, content[f"coordinate.{i}"]) for i, (key, own) in enumerate(dims.items())}
+            features = replace(features, axes=Axes(name, sizes, coordinates))
+        scaling = Scaling(content["offset"], content["scale"]) if "scale" in content else None
+        return replace(
+            features, scaling=scaling, reading=content.get("reading", {}), is_known=content.get("is_known", True)
+        )
+
+
+def _are_equal(a: Any, b: Any) -> bool:
+    return a is b if a is None or b is None else np.array_equal(a, b)

@@ -1,0 +1,130 @@
+"""The methods of `KMeans` that use its centres, and do not change them."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from daskseed.api.model import Model
+from daskseed.engine.job import Purpose
+
+
+class FittedMethods:
+    @property
+    def _model(self) -> Model:
+        raise NotImplementedError
+
+    def predict(self, X: Any, n_nearest: int | None = None, return_distance: bool = False) -> Any:
+        """Each row's nearest centre.
+
+        Parameters
+        ----------
+        X : path, URL, array or Dataset
+            Its features are matched to the model's by name, where both have names. It is read
+            and scaled as the fitted data was.
+        n_nearest : int, optional
+            Give so many centres for each row, nearest first, along one more axis.
+        return_distance : bool, default False
+            Give the distances too, as `transform` measures them. Lazy ones share the labels' read
+            if you compute both in one ``dask.compute``.
+
+        Returns
+        -------
+        labels : array of shape (n,) or (n, n_nearest)
+            In the form of ``labels_``.
+        distances : array of the same shape
+            If ``return_distance`` is true. NaN for skipped rows.
+        """
+        return self._model.predict(self._model.job(X, Purpose.LABEL), return_distance, n_nearest)
+
+    def transform(self, X: Any) -> Any:
+        """Each row's distance to every centre.
+
+        Parameters
+        ----------
+        X : path, URL, array or Dataset
+
+        Returns
+        -------
+        array of shape (n, k)
+            NaN for skipped rows.
+        """
+        return self._model.distances(self._model.job(X, Purpose.LABEL))
+
+    def score(self, X: Any, y: object = None, sample_weight: Any = None) -> float:
+        """Minus the cost of the centres on some data, in one read.
+
+        Parameters
+        ----------
+        X : path, URL, array or Dataset
+        y : None
+        sample_weight : array-like of shape (n,), optional
+
+        Returns
+        -------
+        float
+        """
+        return -self._model.cost(X, sample_weight)
+
+    def write_labels(
+        self,
+        X: Any,
+        path: str | os.PathLike[str],
+        distances: bool = False,
+        n_nearest: int | None = None,
+        grouped: bool = False,
+        features: bool = False,
+        *,
+        overwrite: bool = False,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Have the workers write each row's label, in one read. The output appears whole or not at all.
+
+        Parameters
+        ----------
+        X : path, URL, array or Dataset
+        path : path or URL
+            Its ending chooses the format: ``.parquet`` (a folder) or ``.csv`` for a table with the
+            ids; ``.zarr``, ``.nc`` or ``.tif`` for an array or a map.
+        distances : bool, default False
+            Write each row's distance to its centre too.
+        n_nearest : int, optional
+            Write so many centres for each row.
+        grouped : bool, default False
+            Sort a table by cluster and then distance, so that one cluster can be loaded alone.
+        features : bool, default False
+            Write the rows' features in a table too.
+        overwrite : bool, default False
+        storage_options : dict, optional
+            Passed to fsspec, for a URL. By default, one in the data's own bucket has the data's.
+        """
+        options = {name: value for name, value in locals().items() if name != "self"}
+        self._model.write_labels(**options)
+
+    def describe(self, X: Any, n_examples: int = 5, sample_weight: Any = None) -> Any:
+        """What each cluster is like, in one read.
+
+        Parameters
+        ----------
+        X : path, URL, array or Dataset
+        n_examples : int, default 5
+            How many of the rows nearest to each centre to name.
+        sample_weight : array-like of shape (n,), optional
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each cluster: ``size`` in rows, ``weight``, ``cost``, ``radius`` (the largest
+            distance), ``mean_<feature>`` and ``std_<feature>`` in the data's units, and ``examples``,
+            a list of ids.
+        """
+        return self._model.describe(X, n_examples, sample_weight)[0]
+
+    def named_centers(self) -> Any:
+        """The centres with the names or coordinates of their features. Those that no row had are NaN.
+
+        Returns
+        -------
+        pandas.DataFrame or xarray.DataArray
+            The second for a cube.
+        """
+        return self._model.features.named(self._model.centers)

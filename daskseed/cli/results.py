@@ -1,0 +1,94 @@
+"""`daskseed predict` and `daskseed describe`."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+import click
+
+import daskseed
+from daskseed.cli import options
+from daskseed.cli.pictures import Picture
+from daskseed.cli.stores import Stores
+from daskseed.cli.summary import Summary
+
+_MOST_SHOWN_FEATURES = 12
+
+
+@click.command()
+@click.option(
+    "-o",
+    "--output",
+    metavar="PATH",
+    required=True,
+    help="Where to write the labels: .parquet, .csv, .zarr, .nc or .tif.",
+)
+@click.option("--distances", is_flag=True, help="Write each row's distance to its centre too.")
+@click.option("--n-nearest", type=int, help="Write so many centres for each row.")
+@click.option("--grouped", is_flag=True, help="Sort the rows by cluster, and then by distance.")
+@click.option("--features", is_flag=True, help="Write the rows' features too.")
+@options.overwrite
+@options.reads_data
+@options.takes_model
+@options.runs_graphs
+@options.reports
+def predict(
+    stores: Stores,
+    model: options.ModelFile,
+    cluster: AbstractContextManager[None],
+    summary: Summary,
+    output: str,
+    progress: bool,
+    **settings: Any,
+) -> None:
+    """Label each row of STORE with its nearest centre. MODEL is from `fit`, or the centres from `seed`."""
+    from daskseed.files.kinds import LABELS
+    from daskseed.files.output import Output
+
+    file = Output(output, LABELS, settings["overwrite"], stores.inputs(model.path))
+    fitted = model.load(progress)._model
+    with cluster:
+        report = fitted.write_labels(stores.open(fitted), output, **settings)
+        summary.show(report, {"labels": file.name}, output=file.name)
+
+
+@click.command()
+@click.option("-o", "--output", metavar="PATH", help="Save the whole table as .csv or .parquet.")
+@click.option("--n-examples", type=int, default=5, show_default=True, help="The nearest rows to name for each centre.")
+@click.option("--plot", metavar="PATH", help="Save the profiles as .png, .svg or .pdf.")
+@options.overwrite
+@options.sample_weight
+@options.reads_data
+@options.takes_model
+@options.runs_graphs
+@options.reports
+def describe(
+    stores: Stores,
+    model: options.ModelFile,
+    cluster: AbstractContextManager[None],
+    summary: Summary,
+    output: str | None,
+    n_examples: int,
+    plot: str | None,
+    overwrite: bool,
+    sample_weight: str | None,
+    progress: bool,
+) -> None:
+    """Print what each cluster of MODEL is like in the rows of STORE."""
+    from daskseed.outputs.profiles import profiles_output, write_profiles
+
+    inputs = stores.inputs(model.path, sample_weight)
+    file = profiles_output(output, overwrite, inputs) if output else None
+    picture = Picture(plot, overwrite, inputs) if plot else None
+    fitted = model.load(progress)._model
+    with cluster:
+        table, report = fitted.describe(stores.open(fitted), n_examples, sample_weight)
+    means = [name for name in table if name.startswith("mean_")]
+    shown = ["size", "cost", "radius", *means * (len(means) <= _MOST_SHOWN_FEATURES), "examples"]
+    summary.say(table[shown].reset_index().to_string(index=False, float_format="{:.4g}".format) + "\n")
+    written = {}
+    if file:
+        write_profiles(file, table)
+        written["output"] = file.name
+    if picture:
+        written["plot"] = picture.save(daskseed.plot.profiles(table))
+    summary.show(report, written, clusters=table.reset_index().to_dict("records"), **written)

@@ -1,0 +1,43 @@
+"""The STORE arguments of a command."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import daskseed
+
+if TYPE_CHECKING:
+    from daskseed.api.model import Model
+
+
+@dataclass
+class Stores:
+    """Paths, and the options of `read`. A command opens them once it has checked its outputs."""
+
+    paths: Sequence[str]
+    options: Mapping[str, Any]
+
+    def inputs(self, *others: Any) -> list[str]:
+        from daskseed.files.location import input_names
+
+        return input_names(*self.paths, *others)
+
+    def open(self, model: "Model | None" = None) -> Any:
+        """A `Dataset`; or with samples among the paths, a list of those and one `Dataset` for the rest."""
+        from daskseed.api.applying import open_like
+        from daskseed.api.sampled import is_sample, open_sample
+
+        samples = [path for path in self.paths if is_sample(path)]
+        others = [path for path in self.paths if path not in samples]
+        if not samples or len(self.paths) == 1:
+            return (model.open if model else daskseed.read)(others or samples[0], **self.options)
+        opened = list(map(open_sample, samples))
+        first = opened[0].sample
+        assert first is not None
+        return opened + ([open_like(others, first.features, self.options, "sample")] if others else [])
+
+    def open_with_metric(self, metric: str | None) -> dict[str, Any]:
+        """The arguments X and metric. A sample's own metric is the default."""
+        data = self.open()
+        sample = (data[0] if isinstance(data, list) else data).sample
+        return {"X": data, "metric": metric or ("euclidean" if sample is None else sample.metric)}

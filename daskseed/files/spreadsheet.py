@@ -1,0 +1,15 @@
+"""Text in a CSV file that a spreadsheet must not run."""
+
+import re
+
+FORMULA = r"^(\s*[=+\-@])"
+"""A spreadsheet runs a cell that starts so, unless an apostrophe comes first."""
+
+
+def as_text(cell: str) -> str:
+    return re.sub(FORMULA, r"'\1", cell)
+
+
+def as_written(cell: str) -> str:
+    """Undo `as_text`."""
+    return cell[1:] if cell.startswith("'") and re.match(FORMULA, cell[1:]) else cell

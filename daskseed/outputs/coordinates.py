@@ -1,0 +1,46 @@
+"""A cube's coordinates, in forms that any output can hold."""
+
+from typing import Any
+
+import numpy as np
+
+from daskseed.files.kinds import LABEL_NAME
+from daskseed.sources.schema import Grid
+from daskseed.sources.source import Source
+from daskseed.summaries.assignments import DISTANCE
+
+
+def coordinates_of(source: Source, grid: Grid) -> Any:
+    """A cube's coordinates as a loaded Dataset."""
+    with source.origin.reading():
+        cube = grid.coordinates.to_dataset().drop_encoding().compute()
+    stacked = [dim for dim in grid.dims if dim in cube.xindexes and cube.xindexes.is_multi(dim)]
+    cube = cube.reset_index(stacked).drop_vars([LABEL_NAME, DISTANCE], errors="ignore")
+    for name, values in list(cube.coords.items()):
+        # Intervals, categories and times with a zone are pandas' own, so they are written as text.
+        is_plain = isinstance(values.dtype, np.dtype) and (
+            values.dtype != object or hasattr(values.values.flat[0], "calendar")
+        )
+        attributes = {key: _plain(value) for key, value in values.attrs.items()}
+        cube = cube.assign_coords(
+            {name: (values.dims, values.values if is_plain else values.values.astype(str).astype(object), attributes)}
+        )
+    return cube.reset_coords()
+
+
+def _plain(value: Any) -> Any:
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def axis_labels(source: Source) -> dict[str, np.ndarray]:
+    """For a table: the coordinate along each of a cube's row dimensions, or else the positions."""
+    grid = source.schema.grid
+    if grid is None:
+        return {}
+    indexes = grid.coordinates.indexes
+    labels = {
+        str(dim): np.asarray(indexes[dim]) if dim in indexes else np.arange(length)
+        for dim, length in zip(grid.dims, source.plan.shape, strict=True)
+    }
+    return {dim: np.array(list(map(str, own))) if own.dtype == object else own for dim, own in labels.items()}

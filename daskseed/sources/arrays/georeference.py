@@ -1,0 +1,69 @@
+"""Where a cube's rows lie on the Earth."""
+
+from typing import Any
+
+import numpy as np
+
+from daskseed.errors import ArgumentError
+from daskseed.extras import require
+from daskseed.sources.schema import Grid
+from daskseed.sources.source import Source
+
+_Y_NAMES = ("y", "lat", "latitude", "northing", "rlat")
+_X_NAMES = ("x", "lon", "longitude", "easting", "rlon")
+# Coordinates in float32 are regular only to a part of a pixel.
+_REGULAR = 0.05
+
+
+def map_axes(source: Source) -> tuple[int, int]:
+    """The row axes that run down and across a map: by their names, or else the last two."""
+    ndim = len(source.plan.shape)
+    dims = [str(dim).lower() for dim in source.schema.grid.dims] if source.schema.grid else []
+    y, x = ([axis for axis, dim in enumerate(dims) if dim in names] for names in (_Y_NAMES, _X_NAMES))
+    return (y[0], x[0]) if y and x else (ndim - 2, ndim - 1)
+
+
+def georeference(source: Source) -> dict[str, Any]:
+    """The CRS and the transform, as far as they are known, as rasterio takes them."""
+    grid = source.schema.grid
+    if grid is None:
+        return {}
+    if grid.georeference is not None:
+        return dict(grid.georeference)
+    rasterio = require("rasterio", "raster")
+    y, x = (grid.dims[axis] for axis in map_axes(source))
+    mapping = grid.coordinates[grid.crs["grid_mapping"]].attrs if "grid_mapping" in grid.crs else {}
+    found = {"crs": _crs(grid, mapping, str(x))}
+    stated = None
+    if "GeoTransform" in mapping:
+        stated = rasterio.Affine.from_gdal(*map(float, str(mapping["GeoTransform"]).split()))
+    # A stated transform is stale once the cube has been cut, so coordinates come first.
+    if y not in grid.coordinates.indexes or x not in grid.coordinates.indexes:
+        return found | ({"transform": stated} if stated else {})
+    left, across = _edge_and_step(grid, x, stated.a if stated else 1)
+    top, down = _edge_and_step(grid, y, stated.e if stated else -1)
+    return found | {"transform": rasterio.Affine(across, 0, left, 0, down, top)}
+
+
+def _crs(grid: Grid, mapping: dict[str, Any], x: str) -> Any:
+    declared = grid.crs.get("_CRS") or grid.crs.get("crs")
+    if isinstance(declared, dict):  # as GDAL writes Zarr
+        declared = declared.get("wkt") or declared.get("url")
+    if text := mapping.get("crs_wkt") or mapping.get("spatial_ref") or declared:
+        return str(text)
+    if "grid_mapping_name" in mapping:
+        return require("pyproj", "raster").CRS.from_cf(mapping).to_wkt()
+    return "EPSG:4326" if x.lower() in ("lon", "longitude") else None
+
+
+def _edge_and_step(grid: Grid, dim: str, otherwise: float) -> tuple[float, float]:
+    """Coordinates are at the pixels' centres, and a transform starts at a corner."""
+    values = np.asarray(grid.coordinates[dim])
+    if values.dtype.kind in "iuf":
+        values = values.astype(np.float64)
+        step = (values[-1] - values[0]) / (len(values) - 1) if len(values) > 1 else otherwise
+        if np.abs(values - values[0] - step * np.arange(len(values))).max() <= _REGULAR * abs(step):
+            return values[0] - step / 2, step
+    raise ArgumentError(
+        f"a GeoTIFF needs evenly spaced coordinates, and {dim!r} has none; end the name in .nc or .zarr."
+    )

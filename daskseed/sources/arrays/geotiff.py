@@ -1,0 +1,189 @@
+"""GeoTIFF and COG through rasterio: one file of many bands, or several files whose bands lie side by side."""
+
+import posixpath
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from daskseed.errors import ArgumentError, DataError
+from daskseed.extras import require
+from daskseed.files.location import File
+from daskseed.sources.arrays.layout import Layout
+from daskseed.sources.arrays.packing import packing_of
+from daskseed.sources.arrays.stored import StoredArray, stored_source
+from daskseed.sources.names import listing, positions
+from daskseed.sources.options import Options
+from daskseed.sources.plan import Region
+from daskseed.sources.schema import Grid, Schema
+from daskseed.sources.source import SKIP_BY_DEFAULT, Source, check_not_empty, check_numbers
+
+rasterio = require("rasterio", "raster")
+xarray = require("xarray", "raster")
+
+# Each tile is read once, so GDAL's cache, 5% of the machine's memory by default, would only grow.
+_CACHE_MEGABYTES = 32
+_SAME_PLACE = 1e-3  # of a pixel
+
+
+@contextmanager
+def _opened(file: File) -> Iterator[Any]:
+    with file.reading(), rasterio.Env(GDAL_CACHEMAX=_CACHE_MEGABYTES * 2**20):
+        with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
+            raster = rasterio.open(file.path, driver="GTiff", opener=file.location.fs if file.remote else None)
+        with raster:
+            yield raster
+
+
+class _Bands(StoredArray):
+    """Some bands of a file, as bands × y × x."""
+
+    def __init__(self, file: File, raster: Any, bands: Sequence[int], options: Options) -> None:
+        self._file = file
+        self._bands = list(bands)
+        self.shape = (len(bands), *raster.shape)
+        self.dtype = np.dtype(raster.dtypes[0].replace("_int16", "64"))
+        self.chunks = (len(bands), *raster.block_shapes[0])
+        self.remote = file.remote
+        check_numbers(self.dtype, file.name)
+        # GDAL has one mask for a file: a mask band or else its no-data value, and only failing those its alpha.
+        flags = raster.mask_flag_enums[bands[0] - 1]
+        self._has_mask = rasterio.enums.MaskFlags.per_dataset in flags and rasterio.enums.MaskFlags.alpha not in flags
+        self._alphas = [band for band in _alphas(raster) if band not in bands]
+        declared = {
+            "nodata": raster.nodata,
+            "scale_factor": _factors(raster.scales, bands, self.dtype),
+            "add_offset": _factors(raster.offsets, bands, self.dtype),
+        }
+        packing = packing_of(declared, self.dtype, options.nodata, (len(bands), 1, 1))
+        self.layout = Layout((1, 2), (0,), (len(bands),), self.dtype, packing)
+
+    def read(self, region: Region) -> tuple[np.ndarray, list[Region]]:
+        window = rasterio.windows.Window.from_slices(*region[1:])
+        with _opened(self._file) as raster:
+            values = raster.read(self._bands, window=window)
+            masks = [raster.read(band, window=window) for band in self._alphas]
+            masks += [raster.read_masks(self._bands[0], window=window)] if self._has_mask else []
+        if all(mask.all() for mask in masks):
+            return values, []
+        return np.ma.array(values, mask=np.broadcast_to(~np.logical_and.reduce(masks), values.shape)), []
+
+
+def _factors(all_bands: Sequence[float], bands: Sequence[int], stored: np.dtype) -> np.ndarray:
+    """GDAL keeps scales in float64, which would double the size of bands that float32 holds."""
+    return np.array([all_bands[band - 1] for band in bands], np.float32 if stored.itemsize <= 2 else np.float64)
+
+
+def _alphas(raster: Any) -> list[int]:
+    """GDAL marks the fourth of four bands of bytes as alpha unless it is told not to; one with a name is data."""
+    return [
+        band
+        for band, kind, name in zip(raster.indexes, raster.colorinterp, raster.descriptions, strict=True)
+        if kind == rasterio.enums.ColorInterp.alpha and (name or "alpha").lower() in ("alpha", "mask")
+    ]
+
+
+def _check_same_grid(file: File, raster: Any, first_file: File, first: dict[str, Any]) -> None:
+    corners = np.array([[0, raster.width, 0], [0, 0, raster.height], [1, 1, 1]])
+    own, firsts = (np.reshape(tuple(transform), (3, 3)) for transform in (raster.transform, first["transform"]))
+    shifts = np.linalg.solve(firsts, own @ corners) - corners
+    if raster.crs != first["crs"]:
+        difference = f"the CRS {raster.crs}, not {first['crs']}"
+    elif raster.shape != (first["height"], first["width"]):
+        sizes = [(*raster.shape, raster.res[0]), (first["height"], first["width"], first["res"][0])]
+        difference = ", not ".join("{} × {} pixels of size {:g}".format(*each) for each in sizes)
+    elif np.abs(shifts).max() > _SAME_PLACE:
+        difference = f"the transform {tuple(raster.transform)[:6]}, not {tuple(first['transform'])[:6]}"
+    else:
+        return
+    raise DataError(
+        f"{file.name} is on another grid than {first_file.name}: it has {difference}; "
+        "resample the files to one grid, such as with gdalwarp, or pass only those that share one."
+    )
+
+
+def _band_names(files: Sequence[File], described: Sequence[tuple[int, int, str | None]]) -> list[str]:
+    """The descriptions if they tell the bands apart; or else numbers, or what differs in the files' names."""
+    descriptions = [name or "" for _, _, name in described]
+    if all(descriptions) and len(set(descriptions)) == len(descriptions):
+        return descriptions
+    if len(files) == 1:
+        return [str(band) for _, band, _ in described]
+    stems = [posixpath.splitext(file.name)[0] for file in files]
+    shared = posixpath.commonprefix(stems)
+    # The scene's name goes, so that a model finds its bands in another scene.
+    stems = [stem[max(map(shared.rfind, "/_-.")) + 1 :] for stem in stems]
+    if len(described) == len(files):
+        return stems
+    return [f"{stems[number]}:{name or band}" for number, band, name in described]
+
+
+def _chosen(names: Sequence[str], options: Options) -> list[int]:
+    """The places of the features among all the bands. A band's number from 1 names it too."""
+    if options.columns is None:
+        return [j for j, name in enumerate(names) if name != options.weight]
+    numbers = [str(j + 1) for j in range(len(names))]
+    places = []
+    for name, *found in zip(
+        options.columns, positions(options.columns, names), positions(options.columns, numbers), strict=True
+    ):
+        if found == [None, None]:
+            raise ArgumentError(f"the raster has no band {name!r}; choose from {listing(names)}, or give its number.")
+        places.append(next(place for place in found if place is not None))
+    return places
+
+
+def _grid(profile: dict[str, Any], names: Sequence[str]) -> Grid:
+    transform = profile["transform"]
+    coordinates: dict[str, Any] = {}
+    if not (transform.b or transform.d):
+        coordinates["y"] = transform.f + transform.e * (np.arange(profile["height"]) + 0.5)
+        coordinates["x"] = transform.c + transform.a * (np.arange(profile["width"]) + 0.5)
+    # As rioxarray and GDAL expect it in other formats.
+    mapping = {"GeoTransform": " ".join(map(str, transform.to_gdal()))}
+    mapping |= dict.fromkeys(("crs_wkt", "spatial_ref"), profile["crs"].to_wkt()) if profile["crs"] else {}
+    coordinates["spatial_ref"] = ((), 0, mapping)
+    one_row = xarray.DataArray(np.zeros(len(names)), {"band": list(names)}, ["band"])
+    placed = {name: profile[name] for name in ("crs", "transform")}
+    if profile["gcps"][0]:
+        placed = dict(zip(("gcps", "crs"), profile["gcps"], strict=True))
+    return Grid(("y", "x"), xarray.Coordinates(coordinates), {"grid_mapping": "spatial_ref"}, one_row, placed)
+
+
+def open_geotiff(files: Sequence[File], options: Options) -> Source:
+    options.allow("a GeoTIFF", "columns", "feature_dim", "weight")
+    if options.feature_dim not in (None, ("band",), (0,)):
+        raise ArgumentError(
+            f"feature_dim={options.feature_dim!r}, but a GeoTIFF's features are its bands; leave it out."
+        )
+    described = []
+    profile: dict[str, Any] = {}
+    for number, file in enumerate(files):
+        with _opened(file) as raster:
+            profile = profile or raster.meta | {"res": raster.res, "gcps": raster.gcps}
+            _check_same_grid(file, raster, files[0], profile)
+            bands = [band for band in raster.indexes if band not in _alphas(raster)]
+            described += [(number, band, raster.descriptions[band - 1]) for band in bands]
+    names = _band_names(files, described)
+
+    def source_of(places: Sequence[int]) -> Source:
+        check_not_empty(1, len(places))
+        arrays = []
+        # Consecutive bands of one file are read together.
+        for run in np.split(places, np.flatnonzero(np.diff([described[j][0] for j in places])) + 1):
+            file = files[described[run[0]][0]]
+            with _opened(file) as raster:
+                arrays.append(_Bands(file, raster, [described[j][1] for j in run], options))
+        return stored_source("GeoTIFF", arrays, [array.layout for array in arrays])
+
+    places = _chosen(names, options)
+    source = source_of(places)
+    weights = None
+    if options.is_asked("weight", names):
+        weights = source_of(_chosen(names, replace(options, columns=(str(options.weight),))))
+    own = tuple(names[j] for j in places)
+    schema = Schema(own, other_names=tuple(str(j + 1) for j in places), grid=_grid(profile, own))
+    return replace(source, schema=schema, weights=weights, missing=SKIP_BY_DEFAULT)

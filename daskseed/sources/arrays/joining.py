@@ -1,0 +1,117 @@
+"""Cubes in several files, which follow one another along one dimension."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from daskseed.errors import DataError
+from daskseed.sources.arrays.cubes import Pack, cube_weights, open_cube, xarray
+from daskseed.sources.arrays.layout import Layout
+from daskseed.sources.arrays.packing import Packing
+from daskseed.sources.arrays.stored import FileOfRow, Joined, StoredArray, stored_source
+from daskseed.sources.names import listing
+from daskseed.sources.options import Options
+from daskseed.sources.source import Source
+
+
+@dataclass(frozen=True, eq=False)
+class CubeFile:
+    name: str
+    cube: Any  # a Dataset, with its values as stored
+    open_variable: Callable[[Any, Packing | None], StoredArray]
+
+
+def _differs(first: Any, other: Any, dim: Any) -> bool:
+    has_labels = dim in first.indexes and dim in other.indexes
+    return bool(
+        first.sizes[dim] != other.sizes.get(dim) or (has_labels and not first.indexes[dim].equals(other.indexes[dim]))
+    )
+
+
+def _join_dim(files: Sequence[CubeFile], options: Options) -> Any:
+    """The one dimension in which the files differ; or if they have no coordinates to tell, the first of the rows."""
+    first = files[0]
+    found = None
+    for file in files[1:]:
+        if set(file.cube.data_vars) != set(first.cube.data_vars):
+            raise DataError(
+                f"{file.name} has the variables {listing(list(file.cube))}, but {first.name} has "
+                f"{listing(list(first.cube))}; pass files of the same ones, or use xarray.open_mfdataset."
+            )
+        dims = [dim for dim in first.cube.dims if _differs(first.cube, file.cube, dim)]
+        if len({*dims, found} - {None}) > 1:
+            raise DataError(
+                f"{file.name} differs from {first.name} in {listing(list(dict.fromkeys([*dims, found or dims[0]])))}; "
+                "files that are joined may differ in one dimension alone, so put them on one grid."
+            )
+        found = dims[0] if dims else found
+    if found is not None:
+        return found
+    widest = max(first.cube.data_vars.values(), key=lambda variable: variable.ndim)
+    rows = [dim for dim in widest.dims if dim not in (*first.cube.indexes, *(options.feature_dim or ()))]
+    if not rows:
+        raise DataError(
+            f"{first.name} and {files[1].name} have the same coordinates, so they cannot be joined; pass one."
+        )
+    return rows[0]
+
+
+def _outline(files: Sequence[CubeFile], dim: Any) -> Any:
+    """The joined cube's coordinates and attributes, with values that take no memory and are never read."""
+    first = files[0].cube
+    along = [name for name, values in first.coords.items() if dim in values.dims]
+    parts = [
+        xarray.Dataset(coords={name: file.cube[name].variable for name in along if name in file.cube.coords})
+        for file in files
+    ]
+    cube = (
+        xarray.concat(parts, dim, coords="minimal", compat="override", join="override") if along else xarray.Dataset()
+    )
+    if dim in cube.indexes and not cube.indexes[dim].is_unique:
+        twice = cube.indexes[dim][cube.indexes[dim].duplicated()][0]
+        raise DataError(f"more than one file has {dim} {twice}; pass files that do not overlap.")
+    cube = cube.assign_coords({name: values.variable for name, values in first.coords.items() if name not in along})
+    sizes = dict(first.sizes) | {dim: sum(file.cube.sizes[dim] for file in files)}
+    for name, variable in first.data_vars.items():
+        nothing = np.broadcast_to(np.zeros((), variable.dtype), [sizes[own] for own in variable.dims])
+        cube[name] = xarray.Variable(variable.dims, nothing, variable.attrs, variable.encoding)
+    return cube
+
+
+def open_joined(files: Sequence[CubeFile], options: Options, kind: str, pack: Pack) -> Source:
+    """Each file is decoded by its own scale and no-data value."""
+    dim = _join_dim(files, options)
+
+    def join(variable: Any, layout: Layout) -> StoredArray:
+        holders = files if dim in variable.dims else files[:1]
+        parts = [file.cube[variable.name] for file in holders]
+        for file, part in zip(holders, parts, strict=True):
+            if part.dims != variable.dims or part.attrs.get("units") != variable.attrs.get("units"):
+                raise DataError(
+                    f"{variable.name!r} has dimensions {listing(part.dims)} and units {part.attrs.get('units')!r} "
+                    f"in {file.name}, but not in {files[0].name}; make the files agree."
+                )
+        packings = [pack(part, replace(layout, stored_type=part.dtype), options).packing for part in parts]
+        arrays = [
+            file.open_variable(part, packing) for file, part, packing in zip(holders, parts, packings, strict=True)
+        ]
+        return Joined(arrays, variable.get_axis_num(dim) if dim in variable.dims else 0, packings)
+
+    def open_variables(variables: Sequence[Any], layouts: Sequence[Layout]) -> Source:
+        arrays = list(map(join, variables, layouts))
+        decoded = [
+            replace(layout, stored_type=array.dtype, packing=None)
+            for layout, array in zip(layouts, arrays, strict=True)
+        ]
+        return stored_source(kind, arrays, decoded)
+
+    source = open_cube(_outline(files, dim), options, kind, pack, open_variables, with_weights=False)
+    weights = [cube_weights(file.cube, options, pack) for file in files]
+    if weights[0] is not None:
+        source = replace(source, weights=xarray.concat(weights, dim) if dim in weights[0].dims else weights[0])
+    if source.schema.grid is None or source.schema.grid.dims != (dim,):
+        return source
+    starts = np.cumsum([0, *(file.cube.sizes[dim] for file in files)])
+    return replace(source, load_ids=FileOfRow([file.name for file in files], starts))

@@ -1,0 +1,143 @@
+"""Arrow IPC files, which Feather and Hugging Face's caches are too. A task maps its file, and takes its batches."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskseed.errors import DataError
+from daskseed.files.location import File, for_each
+from daskseed.sources.names import listing
+from daskseed.sources.options import TABLE_OPTIONS, Options
+from daskseed.sources.plan import block_rows, plan_parts
+from daskseed.sources.schema import RowIds
+from daskseed.sources.source import Loaded, Source, bytes_per_row, check_not_empty
+from daskseed.sources.tables.arrow import pa, plain_type, table_values, with_list_widths
+from daskseed.sources.tables.columns import Roles
+from daskseed.sources.tables.filters import check_some_match, matching_rows
+from daskseed.sources.tables.streams import arrow_roles, open_stream
+
+
+@contextmanager
+def _reader(file: File, names: Sequence[str] | None = None) -> Iterator[Any]:
+    """A reader that decodes only the named columns."""
+    with file.reading(), file.open() if file.remote else pa.memory_map(file.path) as stream:
+        schema = pa.ipc.open_file(stream).schema
+        fields = sorted(map(schema.get_field_index, names or ()))
+        yield pa.ipc.open_file(stream, options=pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False))
+
+
+def _tables(file: File, names: Sequence[str] | None = None) -> Iterator[Any]:
+    with _reader(file, names) as reader:
+        for number in range(reader.num_record_batches):
+            yield pa.table(reader.get_batch(number))
+
+
+class _Run(NamedTuple):
+    """Some consecutive rows of a batch, before any filter."""
+
+    file: File
+    batch: int
+    offset: int
+    length: int
+    first_in_file: int
+
+
+@dataclass(frozen=True)
+class _ReadRuns:
+    roles: Roles
+
+    def _rows(self, runs: Sequence[_Run], names: Sequence[str]) -> Iterator[tuple[_Run, Any, np.ndarray]]:
+        """For each run: its rows that meet the filters, and their numbers in the file."""
+        for file, own in itertools.groupby(runs, lambda run: run.file):
+            with _reader(file, list(dict.fromkeys([*names, *self.roles.filter_names]))) as reader:
+                for run in own:
+                    table = pa.table(reader.get_batch(run.batch).slice(run.offset, run.length))
+                    if self.roles.filters:
+                        rows = _matching(table, self.roles)
+                        yield run, table.take(rows), rows + run.first_in_file
+                    else:
+                        yield run, table, np.arange(run.length) + run.first_in_file
+
+    def __call__(self, runs: Sequence[_Run], offsets: np.ndarray | None) -> Loaded:
+        parts = [
+            table_values(table, self.roles, run.first_in_file) for run, table, _ in self._rows(runs, self.roles.names)
+        ]
+        return Loaded(parts[0] if len(parts) == 1 else np.concatenate(parts)).take(offsets)
+
+    def ids(self, runs: Sequence[_Run]) -> RowIds:
+        _, tables, rows = zip(*self._rows(runs, self.roles.ids or self.roles.names[:1]), strict=True)
+        columns = {
+            name: pa.chunked_array([chunk for table in tables for chunk in _plain(table[name]).chunks])
+            for name in self.roles.ids
+        }
+        files = np.repeat(np.array([run.file.name for run in runs], object), list(map(len, rows)))
+        return RowIds(columns, files, np.concatenate(rows))
+
+
+def _plain(values: Any) -> Any:
+    return values.cast(plain_type(values.type))
+
+
+def _matching(table: Any, roles: Roles) -> np.ndarray:
+    return matching_rows(pa.table({name: _plain(table[name]) for name in roles.filter_names}), roles.filters or ())
+
+
+def _runs(file: File, roles: Roles) -> list[tuple[_Run, int]]:
+    """A file's batches in runs of up to a block, and how many rows of each meet the filters."""
+    step = block_rows(bytes_per_row(roles.dtype, roles.width))
+    with _reader(file) as reader:
+        schema = reader.schema
+    if lacking := set(roles.all_names) - set(schema.names):
+        raise DataError(
+            f"{file.name} lacks {listing(sorted(lacking))}, which the first file has; make the files agree."
+        )
+    # Arrow has no count of a batch's rows, so the narrowest column gives it.
+    narrowest = min(schema, key=lambda field: field.type.bit_width if pa.types.is_primitive(field.type) else 2**30)
+    runs = []
+    start = 0
+    for number, table in enumerate(_tables(file, roles.filter_names or [narrowest.name])):
+        for offset in range(0, len(table), step):
+            part = table.slice(offset, step)
+            count = len(_matching(part, roles)) if roles.filters else len(part)
+            runs += [(_Run(file, number, offset, len(part), start + offset), count)] * (count > 0)
+        start += len(table)
+    return runs
+
+
+def _streamed(files: Sequence[File]) -> Iterator[Any]:
+    for file in files:
+        with file.reading(), file.open() as stream:
+            yield from (
+                pa.ipc.open_file(stream).read_all().to_batches() if _has_footer(file) else pa.ipc.open_stream(stream)
+            )
+
+
+def _has_footer(file: File) -> bool:
+    return file.read(0, 6) == b"ARROW1"
+
+
+def open_ipc(files: Sequence[File], options: Options) -> Source:
+    options.allow("an Arrow file", *TABLE_OPTIONS)
+    if not all(for_each(_has_footer, files)):  # the stream format can be read only from its start
+        return open_stream("Arrow IPC stream", _streamed(files), options)
+
+    def tables(names: Sequence[str] | None = None) -> Iterator[Any]:
+        return (table for file in files for table in _tables(file, names) if len(table))
+
+    first = next(tables(), None)
+    check_not_empty(first is not None, first is not None)
+    roles = with_list_widths(arrow_roles(first, options), lambda name: tables([name]))
+    counted = [run for runs in for_each(lambda file: _runs(file, roles), files) for run in runs]
+    check_some_match(len(counted), roles.filters)
+    runs, lengths = zip(*counted, strict=True)
+    plan, spans = plan_parts(lengths, bytes_per_row(roles.dtype, roles.width))
+    load = _ReadRuns(roles)
+    source = Source(
+        "Arrow IPC", plan, roles.width, roles.dtype, load, lambda block: runs[spans[block]], remote=files[0].remote
+    )
+    weights = roles.weight and replace(source, width=1, stored_type=np.dtype(float), load=_ReadRuns(roles.of_weight()))
+    return replace(source, load_ids=load.ids, weights=weights, schema=roles.schema())

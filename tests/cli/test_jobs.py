@@ -1,0 +1,85 @@
+"""Whole jobs from the command line, and what a script gets from them."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import daskseed
+from daskseed.cli.summary import FIGURES
+from tests import oracles
+from tests.formats import NAMES, frame
+from tests.processes import run_command
+from tests.stores import blobs
+
+X = blobs()
+
+
+@pytest.fixture
+def run(tmp_path, command):
+    table = frame(X).assign(who=[f"@c{i}" for i in range(len(X))])
+    for day, start in enumerate((0, 2000)):
+        table[start : start + 2000].to_csv(tmp_path / f"day{day}.csv", index=False)
+
+    def run(*arguments):
+        facts = json.loads(command(*arguments, "--json"))
+        assert set(FIGURES) <= set(facts)
+        return facts
+
+    return run
+
+
+def test_fit_update_predict_and_describe_need_the_options_once(run, tmp_path):
+    assert (
+        run("fit", "day0.csv", "-k", 8, "--id", "who", "--standardize", "--seed", 1, "-o", "model")["random_state"] == 1
+    )
+    assert sum(run("update", "day1.csv", "model", "--overwrite")["cluster_sizes"]) == len(X)
+    assert run("info", "model")["read_with"] == {"id": ["who"]}
+    assert run("predict", "day0.csv", "day1.csv", "model", "-o", "out.csv", "--grouped")["rows"] == len(X)
+    table = pd.read_csv(tmp_path / "out.csv")
+    assert list(table) == ["who", "cluster", "distance"]
+    clusters = run("describe", "day*.csv", "model", "-o", "profile.csv", "--plot", "profile.png")["clusters"]
+    assert [own["size"] for own in clusters] == table.groupby("cluster").size().tolist()
+    assert "'" + clusters[3]["examples"][0] == table[table["cluster"] == 3]["who"].iloc[0]
+    assert pd.read_csv(tmp_path / "profile.csv")["examples"].str.startswith("'@c").all()
+
+
+def test_a_sample_grows_and_feeds_the_other_commands(run, tmp_path):
+    run("sample", "day0.csv", "-k", 12, "--id", "who", "--metric", "cosine", "-o", "kept")
+    assert run("sample", "kept", "day1.csv", "-k", 12, "-o", "kept", "--overwrite")["rows"] == len(X)
+    assert run("info", "kept")["metric"] == "cosine"
+    curve = run("elbow", "kept", "-k", "1:12")
+    assert (curve["best_k"], curve["reads"], curve["silhouettes"][0]) == (8, 0, None)
+    run("seed", "kept", "-k", 8, "-o", "centres.csv")
+    run("predict", "day0.csv", "centres.csv", "--metric", "cosine", "-o", "out.parquet")
+    labels = oracles.costs(X[:2000], pd.read_csv(tmp_path / "centres.csv")[NAMES], "cosine").argmin(axis=1)
+    np.testing.assert_array_equal(pd.read_parquet(tmp_path / "out.parquet")["cluster"], labels)
+
+
+@pytest.mark.parametrize("centres", ["c.npy", "c.csv"])
+def test_predict_takes_centres_without_names(centres, run, tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    run("seed", "x.npy", "-k", 8, "-o", centres, "--seed", 0)
+    run("predict", "day0.csv", centres, "--id", "who", "-o", "out.csv")
+    labels = oracles.costs(X[:2000], daskseed.seed(X, 8, random_state=0)).argmin(axis=1)
+    np.testing.assert_array_equal(pd.read_csv(tmp_path / "out.csv")["cluster"], labels)
+
+
+def test_errors_are_json_too_and_name_the_row(run, tmp_path):
+    (tmp_path / "bad.csv").write_text("who,a\nann,1\nbob,\ncy,3\n")
+    for arguments, status, cause in (
+        (["seed", "bad.csv", "-k", "1", "--id", "who", "-o", "c.npy"], 1, "row 1 of bad.csv with who 'bob'"),
+        (["seed", "--nonsense"], 2, "--nonsense"),
+        (["update", "bad.csv", "model"], 2, "--overwrite"),
+    ):
+        found, printed, _ = run_command([*arguments, "--json"], tmp_path)
+        assert found == json.loads(printed)["status"] == status
+        assert cause in json.loads(printed)["error"]
+
+
+def test_verbose_logs_each_step_and_the_elbow_says_when_it_has_no_bend(run, tmp_path, command):
+    _, printed, logged = run_command(["fit", "day0.csv", "-k", "8", "--id", "who", "-o", "m", "-v", "--json"], tmp_path)
+    assert f"cost is {json.loads(printed)['cost']:.6g}" in logged
+    np.save(tmp_path / "noise.npy", np.random.default_rng(0).standard_normal((2000, 9)))
+    assert "none, since the curve has no bend" in command("elbow", "noise.npy", "-k", "2:9")

@@ -1,0 +1,120 @@
+"""Lists, patterns and filters; files of vectors; and cells with their names."""
+
+import anndata
+import dask.dataframe as dd
+import duckdb
+import numpy as np
+import pandas as pd
+import polars
+import pyarrow as pa
+import pytest
+import zarr
+
+import daskseed
+from tests import oracles
+from tests.formats import NAMES, csr, frame
+from tests.stores import blobs
+
+pytestmark = pytest.mark.usefixtures("small_blocks")
+
+X = blobs()
+ODD = "x' OR '1'='1"
+TABLE = frame(X).assign(lang=np.array(["en", "de", ODD, "fr"])[np.arange(4000) % 4], year=2000 + np.arange(4000) // 400)
+TABLE = TABLE.assign(doc=np.arange(4000) * 7, quality=np.arange(4000) % 5.0)
+
+
+def written(write, path):
+    write(path)
+    return path
+
+
+TABLES = {
+    "Parquet": lambda to: written(lambda path: TABLE.to_parquet(path, row_group_size=300), to),
+    "partitions": lambda to: written(lambda path: TABLE.to_parquet(path, partition_cols=["year"]), to),
+    "CSV": lambda to: written(lambda path: TABLE.to_csv(path, index=False), to.with_suffix(".csv")),
+    "Feather": lambda to: written(lambda path: TABLE.to_feather(path, chunksize=900), to),
+    "pandas": lambda to: TABLE,
+    "Dask": lambda to: dd.from_pandas(TABLE, 7),
+    "Arrow": lambda to: pa.table(TABLE),
+    "Polars": lambda to: polars.from_pandas(TABLE).lazy(),
+    "DuckDB": lambda to: duckdb.connect().from_df(TABLE),
+}
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_filters_ids_and_weights_in_every_table(kind, tmp_path):
+    filters = [[("lang", "in", [ODD, "de"]), ("year", ">=", 2007)], [("doc", "<", 70)]]
+    kept = TABLE[(TABLE["lang"].isin([ODD, "de"]) & (TABLE["year"] >= 2007)) | (TABLE["doc"] < 70)]
+    data = daskseed.read(
+        TABLES[kind](tmp_path / "t"), columns=NAMES, id=["doc", "lang"], weight="quality", filters=filters
+    )
+    np.testing.assert_array_equal(data.array, kept[NAMES])
+    assert daskseed.inertia(data, X[:3]) == pytest.approx(oracles.inertia(kept[NAMES].values, X[:3], kept["quality"]))
+    daskseed.KMeans.from_centers(X[:3]).write_labels(data, tmp_path / "out.parquet")
+    ids = pd.read_parquet(tmp_path / "out.parquet").astype({"doc": int})  # CSV's ids stay text
+    assert ids[["doc", "lang"]].values.tolist() == kept[["doc", "lang"]].values.tolist()
+
+
+def test_other_partitions_are_not_opened(tmp_path):
+    folder = TABLES["partitions"](tmp_path / "t")
+    for path in folder.glob("year=200[0-8]/*"):
+        path.write_bytes(b"PAR1 spoilt")
+    assert daskseed.read(folder, columns=NAMES, filters=[("year", "==", 2009)]).array.compute().shape == (400, 6)
+
+
+def test_lists_keep_their_order_and_odd_names_open(tmp_path):
+    names = ["b[1].npy", "a*.npy", "ab.npy"]
+    for name, part in zip(names, np.split(X, [100, 300]), strict=True):
+        np.save(tmp_path / name, part)
+    np.testing.assert_array_equal(daskseed.read([tmp_path / name for name in names]).array, X)
+    assert daskseed.read(tmp_path / "a*.npy").shape[0] == 200
+    assert daskseed.read(tmp_path / "a?.npy").shape[0] == 3900
+
+
+@pytest.mark.parametrize(
+    ("suffix", "dtype"),
+    [("fvecs", "f4"), ("bvecs", "u1"), ("ivecs", "i4"), ("fbin", "f4"), ("u8bin", "u1"), ("i8bin", "i1")],
+)
+def test_files_of_vectors(suffix, dtype, tmp_path, on_cluster):
+    values = np.abs(X).astype(dtype)
+    if suffix.endswith("vecs"):
+        content = b"".join(np.int32(6).tobytes() + row.tobytes() for row in values)
+    else:
+        content = np.int32(values.shape).tobytes() + values.tobytes()
+    (path := tmp_path / f"base.{suffix}").write_bytes(content)
+    np.testing.assert_array_equal(daskseed.read(path).array, values)
+    np.testing.assert_array_equal(
+        on_cluster(daskseed.kmc2, path, 5, random_state=0), daskseed.kmc2(values, 5, random_state=0)
+    )
+    path.write_bytes(content[:-1])
+    with pytest.raises(ValueError, match=r"copy (or write )?it again"):
+        daskseed.read(path)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["object", "view", "h5ad", "zarr"])
+@pytest.mark.parametrize("form", [np.asarray, csr])
+def test_cells_keep_their_names_and_genes_can_be_picked(form, kind, tmp_path, on_cluster):
+    names = pd.Index([f"AAC-{i}" for i in range(len(X))], name="barcode")
+    cells = anndata.AnnData(form(X), pd.DataFrame(index=names), pd.DataFrame(index=NAMES), obsm={"X_pca": X[:, :2]})
+    cells = cells[100:] if kind == "view" else cells
+    given = written(getattr(cells, f"write_{kind}"), tmp_path / f"c.{kind}") if kind in ("h5ad", "zarr") else cells
+    values = X[-len(cells) :]
+    model = daskseed.KMeans(4, random_state=0).fit(daskseed.read(given, columns=["e", "b"]))
+    assert list(model.named_centers()) == ["e", "b"]
+    labels = oracles.costs(values[:, [4, 1]], model.cluster_centers_).argmin(axis=1)
+    on_cluster(model.write_labels, given, tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv").to_dict("list") == {
+        "barcode": list(cells.obs_names),
+        "cluster": list(labels),
+    }
+    model.write_labels(given, tmp_path / "out")
+    np.testing.assert_array_equal(zarr.open_array(tmp_path / "out"), labels)
+    model = daskseed.KMeans(4, random_state=0).fit(daskseed.read(given, component="obsm/X_pca"))
+    np.testing.assert_array_equal(
+        model.predict(given), oracles.costs(values[:, :2], model.cluster_centers_).argmin(axis=1)
+    )
+    with pytest.raises(ValueError, match="'CD4', which the AnnData lacks"):
+        daskseed.read(given, columns=["a", "CD4"])
+    with pytest.raises(ValueError, match="choose one of 'X', 'obsm/X_pca'"):
+        daskseed.read(given, component="pca")

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import dask
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
@@ -36,7 +36,7 @@ from daskseed.summaries.values import assemble
 _CLUSTER_SAMPLE_SIZE = 10_000
 
 
-class KMeans(FittedMethods, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseEstimator):
     """k-means out of core, at one read a step.
 
     ``X`` is anything that `read` accepts or returns. Data in memory gets NumPy results; other data

@@ -4,11 +4,13 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from sklearn.base import TransformerMixin
+
 from daskseed.api.model import Model
 from daskseed.engine.job import Purpose
 
 
-class FittedMethods:
+class FittedMethods(TransformerMixin):
     @property
     def _model(self) -> Model:
         raise NotImplementedError

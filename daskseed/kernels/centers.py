@@ -13,7 +13,7 @@ from daskseed.kernels.several import least_of_columns
 
 T = TypeVar("T")
 
-NO_SUMS = (for_kernel(np.empty(0)), np.empty((0, 0)))
+_NO_SUMS = (for_kernel(np.empty(0)), np.empty((0, 0)))
 """The weights and sums of a search that adds nothing up."""
 _TABLE_VALUES = 2**17
 _LANES = 64  # the dense kernels measure up to this many rows at a time
@@ -59,7 +59,7 @@ class Centers:
 
     def nearest(self, rows: Rows, picks: np.ndarray | None = None) -> Nearest:
         """Search the centres for every row, or for the picked ones."""
-        return self._search(rows, np.arange(rows.shape[0]) if picks is None else picks, *NO_SUMS)
+        return self._search(rows, np.arange(rows.shape[0]) if picks is None else picks, *_NO_SUMS)
 
     def nearest_with_sums(self, rows: Rows, weights: np.ndarray) -> tuple[Nearest, np.ndarray]:
         """Search the centres, and total each centre's weighted rows in float64 while they are in the cache."""

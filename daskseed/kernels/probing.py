@@ -9,10 +9,14 @@ from daskseed.kernels.centers import Centers, Nearest, Several, sum_by_label
 from daskseed.kernels.rows import Rows
 
 
+def in_label_order(labels: np.ndarray) -> np.ndarray:
+    """A stable `argsort`. NumPy sorts plain integers with vector instructions, many times as fast."""
+    return np.asarray(np.sort(labels.astype(np.int64) << 32 | np.arange(len(labels))) & 0xFFFFFFFF)
+
+
 def members_of(labels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Each label that occurs, and its positions."""
-    # NumPy sorts 16-bit keys by radix.
-    order = np.argsort(labels.astype(np.min_scalar_type(labels.max(initial=0))), kind="stable")
+    order = in_label_order(labels)
     starts = np.flatnonzero(np.diff(labels[order], prepend=-1))
     return zip(labels[order[starts]].tolist(), np.split(order, starts[1:]), strict=False)
 

@@ -41,6 +41,8 @@ class Shortlists:
 
     def nearest(self, count: int) -> np.ndarray:
         """Each pick's `count` nearest candidates, nearest first. Where it has too few, centre 0 fills the list."""
+        if count == 1:
+            return np.asarray(self._keys.min(axis=1, keepdims=True) & _LABEL_BITS, np.int32)
         self._keys.partition(count - 1, axis=1)
         return np.asarray(np.sort(self._keys[:, :count], axis=1) & _LABEL_BITS, np.int32)
 

@@ -1,7 +1,10 @@
 """Each centre's nearest others, found through the groups of centres so that the work grows as k and not as k²."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from daskseed.kernels.centers import Centers
 from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.panels import Workspace
 from daskseed.kernels.probing import members_of
@@ -17,54 +20,67 @@ _NEARBY_GROUPS = 128
 _LEAST_PROBES = 6
 _MOST_MEMBERS = 128
 _CENTERS_AT_ONCE = 1024
-_KEYS_AT_ONCE = 2**17
 
 
-def nearest_several(rows: np.ndarray, centers: np.ndarray, count: int, norm: int = SQUARES) -> np.ndarray:
-    """Each row's `count` nearest centres, nearest first, by brute force."""
-    space = Workspace.like(rows)
-    step = max(1, _KEYS_AT_ONCE // len(centers))
-    found = np.empty((len(rows), count), np.int32)
-    for start in range(0, len(rows), step):
-        picks = np.arange(start, min(start + step, len(rows)))
-        shortlists = Shortlists(rows, picks, len(centers), norm, space)
-        shortlists.offer(picks - start, for_kernel(centers), np.arange(len(centers)))
-        found[picks] = shortlists.nearest(count)
-    return found
+class CenterGroups(NamedTuple):
+    """The centres in small groups, as an inverted file."""
+
+    members: np.ndarray  # the centres' numbers, group by group
+    starts: np.ndarray
+    means: np.ndarray
+
+    @staticmethod
+    def of(centers: np.ndarray, groups: np.ndarray) -> "CenterGroups":
+        # Swaps can make a group large, and the room for a search follows the largest.
+        parts = [part for _, own in members_of(groups) for part in np.array_split(own, -(-len(own) // _MOST_MEMBERS))]
+        sizes = list(map(len, parts))
+        members = np.concatenate(parts)
+        labels = np.repeat(np.arange(len(parts), dtype=np.int32), sizes)
+        means = cluster_centers("mean", centers, np.ones(len(centers)), members, labels, len(parts))
+        return CenterGroups(members, np.cumsum([0, *sizes]), means.astype(centers.dtype))
+
+    def nearest_groups(self, rows: np.ndarray, picks: np.ndarray, count: int) -> np.ndarray:
+        return Centers(self.means, SQUARES).roughly_nearest(rows, min(count, len(self.means)), picks)
+
+    def search(
+        self, rows: np.ndarray, picks: np.ndarray, centers: np.ndarray, probes: np.ndarray, count: int
+    ) -> np.ndarray:
+        """Each picked row's `count` nearest centres among the groups that it `probes`."""
+        room = max(count, np.diff(self.starts)[probes].sum(axis=1).max())
+        shortlists = Shortlists(rows, picks, room, SQUARES, Workspace.like(centers))
+        for group, entries in members_of(probes.ravel()):
+            members = np.array(self.members[self.starts[group] : self.starts[group + 1]])
+            shortlists.offer(entries // probes.shape[1], for_kernel(centers), members)
+        return shortlists.nearest(count)
 
 
-def find_neighbours(centers: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-    """About the `count` nearest centres of each, nearest first and itself among them. `groups` labels the centres."""
+def find_neighbours(centers: np.ndarray, groups: CenterGroups, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """About the `count` nearest centres of each, nearest first and itself among them; and its nearest group."""
     k = len(centers)
-    centers = for_kernel(centers)
-    # Swaps can make a group large, and the room for a search follows the largest.
-    members = [part for _, own in members_of(groups) for part in np.array_split(own, -(-len(own) // _MOST_MEMBERS))]
-    sizes = np.array(list(map(len, members)))
-    in_order = np.concatenate(members)
-    groups = np.repeat(np.arange(len(members), dtype=np.int32), sizes)
-    means = for_kernel(
-        cluster_centers("mean", centers, np.ones(k), in_order, groups, len(members)).astype(centers.dtype)
+    n_groups = len(groups.means)
+    means = for_kernel(groups.means)
+    labels = np.repeat(np.arange(n_groups), np.diff(groups.starts))
+    n_probes = min(n_groups, max(_LEAST_PROBES, -(-_SEARCH_FACTOR * count * n_groups // k)))
+    n_listed = min(n_groups, max(_NEARBY_GROUPS, n_probes))
+    parts = np.array_split(np.arange(n_groups), -(-n_groups // _CENTERS_AT_ONCE))
+    nearby = np.concatenate(in_threads(lambda some: groups.nearest_groups(means, some, n_listed), parts)).astype(
+        np.int64
     )
-    n_probes = min(len(members), max(_LEAST_PROBES, -(-_SEARCH_FACTOR * count * len(members) // k)))
-    n_listed = min(len(members), max(_NEARBY_GROUPS, n_probes))
-    parts = np.array_split(means, -(-len(means) // _CENTERS_AT_ONCE))
-    nearby = np.concatenate(in_threads(lambda some: nearest_several(some, means, n_listed), parts)).astype(np.int64)
     neighbours = np.empty((k, count), np.int32)
+    nearest_groups = np.empty(k, np.int32)
 
     def search(places: np.ndarray) -> None:
-        queries = in_order[places]
-        space = Workspace.like(centers)
-        near_groups = Shortlists(centers, queries, n_listed, SQUARES, space)
-        for group, own in members_of(groups[places]):
+        queries = groups.members[places]
+        own_groups = labels[places]
+        near_groups = Shortlists(centers, queries, n_listed, SQUARES, Workspace.like(centers))
+        for group, own in members_of(own_groups):
             near_groups.offer(own, means, nearby[group])
         probes = near_groups.nearest(n_probes)
+        nearest_groups[queries] = probes[:, 0]
         # A centre at the edge of a wide group can be nearer to the means of many others than to that of its own.
-        lacks_own = (probes != groups[places, None]).all(axis=1)
-        probes[lacks_own, -1] = groups[places][lacks_own]
-        near_centers = Shortlists(centers, queries, max(count, sizes[probes].sum(axis=1).max()), SQUARES, space)
-        for group, entries in members_of(probes.ravel()):
-            near_centers.offer(entries // n_probes, centers, members[group])
-        neighbours[queries] = near_centers.nearest(count)
+        lacks_own = (probes != own_groups[:, None]).all(axis=1)
+        probes[lacks_own, -1] = own_groups[lacks_own]
+        neighbours[queries] = groups.search(centers, queries, centers, probes, count)
 
     in_threads(search, np.array_split(np.arange(k), -(-k // _CENTERS_AT_ONCE)))
-    return neighbours
+    return neighbours, nearest_groups

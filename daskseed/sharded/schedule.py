@@ -25,6 +25,7 @@ _MOST_CANDIDATES = 128
 # In many dimensions, rows that cost this many times the average are searched for, with up to a sweep's work.
 _LEAST_STRAY_WIDTH = 16
 _STRAY_FACTOR = 1.5
+_STRAY_PROBES = 12
 
 _OVERSHOOT = 0.8
 
@@ -60,7 +61,7 @@ class Schedule:
         wanted = np.clip(round(_CANDIDATES_PER_COLUMN * width / 64) * 64, _LEAST_CANDIDATES, _MOST_CANDIDATES)
         self.n_candidates = min(int(wanted), k)
         listed = self.n_candidates if wanted == _LEAST_CANDIDATES else 2 * self.n_candidates
-        self.n_listed = min(listed, k, max(most_bytes // (4 * k), _LEAST_CANDIDATES))
+        self.n_listed = min(listed, k, max(most_bytes // (8 * k), _LEAST_CANDIDATES))
 
     @property
     def work(self) -> float:
@@ -97,14 +98,17 @@ class Schedule:
         """The share of its last move by which a centre is carried on."""
         return _OVERSHOOT if self.step < self._planned - 1 and self._has_room else 0.0
 
-    def search(self, state: State, random: Randomness) -> Search:
+    def search(self, state: State, n_groups: int, random: Randomness) -> Search:
         """A centre's nearest neighbours are offered in every step, and the others in turn."""
         always = self.n_candidates // 4
         others = np.roll(np.arange(always, self.n_listed), (self.step - 1) * (always - self.n_candidates))
         ranks = np.concatenate([np.arange(always), others])
         has_strays = self._width >= _LEAST_STRAY_WIDTH and self.n_listed < self._k
-        share = self.n_candidates / self._k * has_strays
-        return Search(ranks, self.n_candidates, _STRAY_FACTOR * state.cost / state.weights.sum(), share, random)
+        work_for_each = n_groups + _STRAY_PROBES * self._k / n_groups
+        share = self.n_candidates / work_for_each * has_strays
+        return Search(
+            ranks, self.n_candidates, _STRAY_FACTOR * state.cost / state.weights.sum(), share, _STRAY_PROBES, random
+        )
 
     def to_split(self, state: State, swaps: Swaps, tried: Splits) -> np.ndarray:
         """The clusters whose splits promise most; fewer if those that were last `tried` were of little use."""

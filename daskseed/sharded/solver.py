@@ -8,7 +8,7 @@ import numpy as np
 from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.metrics import Space
 from daskseed.sharded.finishing import without_empty_clusters
-from daskseed.sharded.neighbours import find_neighbours
+from daskseed.sharded.neighbours import CenterGroups, find_neighbours
 from daskseed.sharded.schedule import Schedule
 from daskseed.sharded.sharding import Shards
 from daskseed.sharded.shelf import Kept, Part, Shelf
@@ -61,8 +61,9 @@ class _Steps:
         wanted = schedule.to_split(state, swaps, tried)
         neighbours = self._lists(state, swaps)
         centers = self._overshot(state, swaps)
-        plan = self.shelf.share(_plan(state, centers, swaps, neighbours, wanted))
-        search = schedule.search(state, self.random.child("strays", schedule.step))
+        groups = CenterGroups.of(state.centers, state.groups)
+        plan = self.shelf.share(_plan(state, centers, swaps, neighbours, wanted) | groups._asdict())
+        search = schedule.search(state, len(groups.means), self.random.child("strays", schedule.step))
         places = self.shards.places(self.space)
         calls = [
             (part, own, plan, place, search)
@@ -89,7 +90,8 @@ class _Steps:
         self.staleness += 1 / _STEPS_PER_LIST + len(swaps.dropped) / len(state.centers) / _MOST_STALE
         if self.neighbours is None or self.staleness >= 1:
             self.neighbours = None  # or both would be held
-            self.neighbours = find_neighbours(state.centers, state.groups, self.schedule.n_listed)
+            groups = CenterGroups.of(state.centers, state.groups)
+            self.neighbours, state.groups[:] = find_neighbours(state.centers, groups, self.schedule.n_listed)
             self.staleness = 0
         else:
             # The dropped centres are elsewhere now, and must not be taken for heirs.

@@ -24,6 +24,7 @@ LEAST_CENTERS = 512
 """With fewer, the driver's solver is affordable, and its centres are a better start than the groups'."""
 _LEAST_CENTERS_PER_GROUP = 4
 _SWEEPS = 3
+_GROUP_CENTERS = 64
 
 
 def start(
@@ -40,7 +41,7 @@ def start(
     shared = shelf.share({"centers": centers})
     calls = [(part, shared, place) for part, place in zip(shards.parts, shards.places(space), strict=True)]
     labels, report = shelf.run("labelling the sample", _label, calls, merge_reports)
-    return labels, State.after(centers, np.arange(k), report, space)
+    return labels, State.after(centers, np.arange(k) // _GROUP_CENTERS, report, space)
 
 
 def _in_groups(shelf: Shelf, shards: Shards, k: int, space: Space, random: Randomness) -> tuple[Sequence[Kept], State]:

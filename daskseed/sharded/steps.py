@@ -7,20 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskseed.kernels import dense
-from daskseed.kernels.centers import NO_SUMS, costs_to, sum_by_label
+from daskseed.kernels.centers import costs_to, sum_by_label
 from daskseed.kernels.hartigan import Clusters, cluster_few
 from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.panels import Workspace
-from daskseed.kernels.probing import members_of
+from daskseed.kernels.probing import in_label_order, members_of
 from daskseed.kernels.rows import for_kernel
 from daskseed.kernels.sweeps import FREE, HOMELESS, PINNED, Candidates, Rows, Totals, no_slots, sweep
+from daskseed.sharded.neighbours import CenterGroups
 from daskseed.sharded.sharding import Place
 from daskseed.sharded.shelf import Part, in_place
 
 _SPLIT_SWEEPS = 3
 _STRAY_GAIN = 0.9
+_STRAYS_AT_ONCE = 4096
 
 
 class Splits(NamedTuple):
@@ -108,6 +109,7 @@ class Search:
     n_candidates: int
     stray_cost: float  # a row that costs more may be a *stray*, whose nearest centre is in no such list
     stray_share: float  # of the rows, at most, are searched for as strays
+    n_probes: int
     random: Randomness
 
 
@@ -115,7 +117,7 @@ def refine(points: Part, state: Part, plan: Part, shard: Place, search: Search) 
     """A later step: carry out the driver's swaps, sweep the rows, and look for splits."""
     labels, freedoms = _after_swaps(state, plan, shard)
     rows = kernel_rows(points, labels)
-    _send_strays_home(rows, freedoms, state["costs"], plan["centers"], search, shard)
+    _send_strays_home(rows, freedoms, state["costs"], plan, search, shard)
     shared = Clusters(for_kernel(plan["centers"]), for_kernel(plan["masses"]))
     k, width = shared.centers.shape
     room = min(k, 2 * len(labels))
@@ -125,7 +127,7 @@ def refine(points: Part, state: Part, plan: Part, shard: Place, search: Search) 
     chosen = np.empty(search.n_candidates, np.int64)
     candidates = Candidates(for_kernel(plan["neighbours"]), for_kernel(search.ranks), chosen, np.full(k, -1, np.int16))
     space = Workspace.like(rows.values)
-    order = np.argsort(labels, kind="stable")
+    order = in_label_order(labels)
     sweep(rows, order, freedoms, candidates, shared, private, slots, totals, shard.on_sphere, space)
 
     is_half = np.zeros(len(labels), bool)
@@ -148,14 +150,23 @@ def _after_swaps(state: Part, plan: Part, shard: Place) -> tuple[np.ndarray, np.
 
 
 def _send_strays_home(
-    rows: Rows, freedoms: np.ndarray, costs: np.ndarray, centers: np.ndarray, search: Search, shard: Place
+    rows: Rows, freedoms: np.ndarray, costs: np.ndarray, plan: Part, search: Search, shard: Place
 ) -> None:
-    """Search all the centres for some costly rows. The start may have parted them from the rest of their kind."""
+    """Search beyond the lists for some costly rows. The start may have parted them from the rest of their kind."""
     strays = np.flatnonzero((costs > search.stray_cost) & (freedoms == FREE))
     priorities = search.random.child(shard.number).uniforms(len(strays)) / (costs[strays] * rows.weights[strays])
     strays = strays[np.argsort(priorities)[: math.ceil(search.stray_share * len(costs))]]
-    # Laying the centres out for a faster search would take longer than it saves on so few rows.
-    labels, least_costs, _ = dense.nearest(rows.values, rows.picks[strays], for_kernel(centers), SQUARES, *NO_SUMS)
+    if not len(strays):
+        return
+    groups = CenterGroups(plan["members"], plan["starts"], plan["means"])
+    centers = plan["centers"]
+    parts = np.array_split(rows.picks[strays], -(-len(strays) // _STRAYS_AT_ONCE))
+    found = [
+        groups.search(rows.values, part, centers, groups.nearest_groups(rows.values, part, search.n_probes), 1)
+        for part in parts
+    ]
+    labels = np.concatenate(found)[:, 0]
+    least_costs = np.square(rows.values[rows.picks[strays]] - centers[labels]).sum(axis=1)
     is_better = (least_costs < _STRAY_GAIN * costs[strays]) & (labels != rows.labels[strays])
     rows.labels[strays[is_better]] = labels[is_better]
     freedoms[strays[is_better]] = HOMELESS

@@ -11,7 +11,7 @@ from daskseed.kernels.hartigan import cluster_few
 from daskseed.kernels.panels import Workspace
 from daskseed.methods import samples
 from daskseed.sharded.groups import share_centers
-from daskseed.sharded.neighbours import find_neighbours
+from daskseed.sharded.neighbours import CenterGroups, find_neighbours
 from tests import hard_cases, oracles
 from tests.stores import blobs
 
@@ -59,7 +59,7 @@ def test_the_lists_hold_nearly_all_true_neighbours():
     centers = np.random.default_rng(0).random((3000, 3))
     groups = KMeans(60, n_init=1, random_state=0).fit_predict(centers)
     true = np.argsort(oracles.costs(centers, centers), axis=1)[:, :16]
-    assert (find_neighbours(centers, groups, 16) == true).mean() > 0.97
+    assert (find_neighbours(centers, CenterGroups.of(centers, groups), 16)[0] == true).mean() > 0.97
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])

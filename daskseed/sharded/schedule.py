@@ -1,5 +1,6 @@
 """How many steps the solver takes, and how much each attempts. It follows from sizes and costs, never the clock."""
 
+import bisect
 import math
 
 import numpy as np
@@ -18,14 +19,16 @@ _LEAST_EFFORT = 0.05
 _SETTLED_GAIN = 1e-6
 
 # A row's true rivals lie further down its centre's list the more dimensions there are.
-_CANDIDATES_PER_COLUMN = 2
+# The kernels measure 32 or 64 of them at a time.
 _LEAST_CANDIDATES = 32
-_MOST_CANDIDATES = 128
+_WIDTHS_THAT_DOUBLE = (20, 200)
 
-# In many dimensions, rows that cost this many times the average are searched for, with up to a sweep's work.
+# In many dimensions, rows that cost this many times the average are searched for. That may take as long as
+# measuring all rows against so many centres.
 _LEAST_STRAY_WIDTH = 16
 _STRAY_FACTOR = 1.5
-_STRAY_PROBES = 12
+_STRAY_PROBES = 8
+_STRAY_WORK = 96
 
 _OVERSHOOT = 0.8
 
@@ -57,10 +60,9 @@ class Schedule:
         self._planned = round(effort * _STEPS * (1 + 2 * _LOW_WIDTH / (width + _LOW_WIDTH)))
         self._most = max(_MOST_STEPS, round(effort * _MOST_STEPS))
         self._last_cost = np.inf
-        # The kernels measure 32 or 64 candidates at a time.
-        wanted = np.clip(round(_CANDIDATES_PER_COLUMN * width / 64) * 64, _LEAST_CANDIDATES, _MOST_CANDIDATES)
-        self.n_candidates = min(int(wanted), k)
-        listed = self.n_candidates if wanted == _LEAST_CANDIDATES else 2 * self.n_candidates
+        wanted = _LEAST_CANDIDATES << bisect.bisect(_WIDTHS_THAT_DOUBLE, width)
+        self.n_candidates = min(wanted, k)
+        listed = wanted if wanted == _LEAST_CANDIDATES else 2 * wanted
         self.n_listed = min(listed, k, max(most_bytes // (8 * k), _LEAST_CANDIDATES))
 
     @property
@@ -105,7 +107,7 @@ class Schedule:
         ranks = np.concatenate([np.arange(always), others])
         has_strays = self._width >= _LEAST_STRAY_WIDTH and self.n_listed < self._k
         work_for_each = n_groups + _STRAY_PROBES * self._k / n_groups
-        share = self.n_candidates / work_for_each * has_strays
+        share = _STRAY_WORK / work_for_each * has_strays
         return Search(
             ranks, self.n_candidates, _STRAY_FACTOR * state.cost / state.weights.sum(), share, _STRAY_PROBES, random
         )

@@ -8,6 +8,7 @@ import numpy as np
 
 from daskseed.engine.counts import RowCounts
 from daskseed.errors import ArgumentError, DaskseedError, DataError
+from daskseed.kernels import buffers
 from daskseed.kernels.metrics import Space
 from daskseed.kernels.rows import Rows, as_dense, as_rows, finite_rows, is_sparse
 from daskseed.sources.plan import ROW_OVERHEAD, Region, region_indices
@@ -80,7 +81,9 @@ class BlockLoader:
         kept = self._usable(rows, finite, loaded.absent)
         is_weighted = weights is not None
         weights = (
-            as_dense(as_rows(weights, np.dtype(np.float64))).reshape(-1) if is_weighted else np.ones(len(row_indices))
+            as_dense(as_rows(weights, np.dtype(np.float64))).reshape(-1)
+            if is_weighted
+            else buffers.ones(len(row_indices))
         )
         if kept is not None:
             rows = rows[kept]

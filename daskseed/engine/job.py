@@ -19,6 +19,7 @@ from daskseed.engine.tasks import Partial
 from daskseed.engine.tree import reduce_apart, reduce_blocks
 from daskseed.engine.weights import Weights
 from daskseed.errors import DaskseedError
+from daskseed.kernels import buffers
 from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.metrics import Space
 from daskseed.sharded.shelf import Kept, Part
@@ -185,4 +186,6 @@ class Job:
         except DaskseedError:
             self.source.origin.check_unchanged()  # a file that has changed explains any other error
             raise
+        finally:
+            buffers.release()
         self.source.origin.check_unchanged()

@@ -9,6 +9,8 @@ from daskseed.errors import TooLargeError
 DEFAULT_BUDGET = 10**9
 # The smallest merge holds two inputs and an output.
 _SUMMARIES_PER_MERGE = 3
+# Where it can, a merge keeps to this share of the budget, which a worker of the budget's size has free.
+_MERGE_SHARE = 0.5
 # A centre is held as a row, as a point and as a float64 sum.
 _BYTES_PER_CENTER_VALUE = 24
 
@@ -25,7 +27,7 @@ class Budget:
         return self.total // _SUMMARIES_PER_MERGE
 
     def fan_in(self, summary_bytes: int, most: int) -> int:
-        return max(2, min(most, self.total // max(summary_bytes, 1) - 1))
+        return max(2, min(most, int(_MERGE_SHARE * self.total) // max(summary_bytes, 1) - 1))
 
     def require(self, summary_bytes: float, what: str, remedy: str) -> None:
         if summary_bytes > self.summary:

@@ -40,6 +40,7 @@ class ReadTasks(Generic[S]):
     reduction: Reduction[S]
     loader: BlockLoader
     overlap: int  # how many blocks of a task are loaded at once
+    fan_in: int = 2
 
     def summarize(self, blocks: Sequence[int], offsets: Mapping[int, np.ndarray], *pieces: Any) -> Partial[S]:
         """Summarise some blocks, or the rows at their `offsets`.
@@ -51,12 +52,13 @@ class ReadTasks(Generic[S]):
         for i, number in enumerate(blocks):
             region = self.loader.source.plan.region(number)
             calls.append((region, offsets.get(number), *(pieces[2 * i : 2 * i + 2] or [region])))
-        total: Partial[S] | None = None
+        held: list[Partial[S]] = []
         for block, counts in self._load(calls):
-            own = Partial(self.reduction.summarize(block), counts)
-            total = own if total is None else self.merge(total, own)
-        assert total is not None
-        return total
+            held.append(Partial(self.reduction.summarize(block), counts))
+            del block  # or it would be held while the next is loaded
+            if len(held) == self.fan_in:
+                held = [self.merge(*held)]
+        return self.merge(*held)
 
     def _load(self, calls: Sequence[tuple[Any, ...]]) -> Iterator[tuple[Block, RowCounts]]:
         if self.overlap == 1:

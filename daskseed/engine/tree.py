@@ -26,8 +26,10 @@ from daskseed.summaries.block import Reduction
 
 S = TypeVar("S")
 
-# A scheduler spends about a millisecond on a task, so a large store gets several blocks a task;
+# A scheduler spends about 2 ms on a task, a third of a block's time, so a large store gets several blocks a task;
 # but not so many that a task is slow to cancel or to repeat.
+_FEW_TASKS = 32
+_USUAL_BLOCKS = 6
 _ENOUGH_TASKS = 2048
 _MOST_BLOCKS = 64
 _MOST_TASKS = 32_768
@@ -37,8 +39,8 @@ _REMOTE_OVERLAP = 4
 _SURELY_FITS = 64 * 2**20
 
 
-def blocks_per_task(n_blocks: int) -> int:
-    return min(math.ceil(n_blocks / _ENOUGH_TASKS), _MOST_BLOCKS)
+def blocks_per_task(n_blocks: int, usual: int = _USUAL_BLOCKS) -> int:
+    return min(max(math.ceil(n_blocks / _ENOUGH_TASKS), min(n_blocks // _FEW_TASKS, usual)), _MOST_BLOCKS)
 
 
 def reduce_blocks(
@@ -116,13 +118,14 @@ class _Tree(Generic[S]):
         scheduler: Scheduler,
         advance: Advance,
     ) -> "_Tree[S]":
-        tasks = ReadTasks(reduction, loader.for_tasks(), _REMOTE_OVERLAP if loader.source.remote else 1)
         fan_in = budget.fan_in(reduction.summary_bytes, reduction.max_fan_in)
+        tasks = ReadTasks(reduction, loader.for_tasks(), _REMOTE_OVERLAP if loader.source.remote else 1, fan_in)
         return _Tree(tasks, loader, offsets, fan_in, scheduler, advance)
 
     def groups(self, blocks: Sequence[int], n_in_read: int) -> list[Sequence[int]]:
         """The blocks of each task."""
-        size = max(blocks_per_task(n_in_read), self.tasks.overlap)
+        # A task holds all of its Dask blocks at once.
+        size = max(blocks_per_task(n_in_read, 1 if self.loader.source.graph else _USUAL_BLOCKS), self.tasks.overlap)
         return [blocks[start : start + size] for start in range(0, len(blocks), size)]
 
     def check_fit(self, groups: Sequence[Sequence[int]]) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from daskseed.kernels import dense, products, sparse
+from daskseed.kernels import buffers, dense, products, sparse
 from daskseed.kernels.norms import LARGEST, SQUARES
 from daskseed.kernels.rows import Rows, for_kernel, is_sparse
 from daskseed.kernels.several import least_of_columns
@@ -59,12 +59,12 @@ class Centers:
 
     def nearest(self, rows: Rows, picks: np.ndarray | None = None) -> Nearest:
         """Search the centres for every row, or for the picked ones."""
-        return self._search(rows, np.arange(rows.shape[0]) if picks is None else picks, *_NO_SUMS)
+        return self._search(rows, buffers.counting(rows.shape[0]) if picks is None else picks, *_NO_SUMS)
 
     def nearest_with_sums(self, rows: Rows, weights: np.ndarray) -> tuple[Nearest, np.ndarray]:
         """Search the centres, and total each centre's weighted rows in float64 while they are in the cache."""
         sums = np.zeros(self.points.shape)
-        return self._search(rows, np.arange(rows.shape[0]), for_kernel(weights), sums), sums
+        return self._search(rows, buffers.counting(rows.shape[0]), for_kernel(weights), sums), sums
 
     def roughly_nearest(self, rows: Rows, count: int, picks: np.ndarray) -> np.ndarray:
         """Each picked row's `count` nearest centres, by costs in the rows' own precision."""
@@ -118,7 +118,7 @@ class Centers:
         rows, points = self._in_one_type(rows)
         values = for_kernel(rows)
         if is_sparse(rows):
-            found = Nearest(*sparse.nearest(values, picks, self._by_columns(points), self.norm))
+            found = Nearest(*sparse.nearest(values, for_kernel(picks), self._by_columns(points), self.norm))
             if len(sums):
                 sum_by_label(rows, picks, found.labels, weights, sums)
             return found
@@ -127,8 +127,9 @@ class Centers:
         factors = self._once(("factors", points.dtype), lambda: products.factors_of(points))
         labels, costs, second_costs, sure = products.screen(values, picks, points, factors, weights, sums)
         unsure = np.flatnonzero(~sure)
-        settled = dense.nearest(values, picks[unsure], points, self.norm, weights, sums)
-        labels[unsure], costs[unsure], second_costs[unsure] = settled
+        if len(unsure):
+            settled = dense.nearest(values, picks[unsure], points, self.norm, weights, sums)
+            labels[unsure], costs[unsure], second_costs[unsure] = settled
         return Nearest(labels, costs, second_costs)
 
 
@@ -148,4 +149,4 @@ def paired_costs(a: np.ndarray, b: np.ndarray, norm: int) -> np.ndarray:
 def sum_by_label(rows: Rows, picks: np.ndarray, labels: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
     """Add each picked row, times its weight, to the sum that its entry in `labels` names."""
     module = sparse if is_sparse(rows) else dense
-    module.sum_by_label(for_kernel(rows), picks, labels, for_kernel(weights), sums)
+    module.sum_by_label(for_kernel(rows), for_kernel(picks), labels, for_kernel(weights), sums)

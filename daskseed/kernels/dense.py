@@ -2,29 +2,30 @@
 
 import numpy as np
 
+from daskseed.kernels import buffers
 from daskseed.kernels.jit import inner, kernel
-from daskseed.kernels.panels import VECTOR_BYTES, fill_panel, new_panel, tiles
+from daskseed.kernels.norms import for_tiles
+from daskseed.kernels.panels import Panel, fill_panel, tiles
+from daskseed.kernels.rows import for_kernel
 from daskseed.kernels.target import LABEL, LEAST, SECOND
 
 
-@kernel
 def costs_to(rows: np.ndarray, center: np.ndarray, norm: int) -> np.ndarray:
     """The cost of every row at ``center[0]``."""
-    costs = np.empty(len(rows))
-    for i in range(len(rows)):
-        costs[i] = tiles.cost(rows, i, center, 0, norm)
+    costs = buffers.empty(len(rows))
+    _costs_to(rows, center, for_tiles(norm), costs)
     return costs
 
 
 @kernel
-def transposed(columns: np.ndarray, out: np.ndarray) -> None:
-    """Transpose an array that is at least a vector long each way, several times as fast as NumPy."""
-    (width, count) = columns.shape
-    lanes = VECTOR_BYTES // columns.itemsize
-    every = np.arange(width)
-    for start in range(0, count, lanes):
-        for j in range(0, width, lanes):
-            tiles.transpose_square(columns, every, out, min(j, width - lanes), min(start, count - lanes))
+def _costs_to(rows: np.ndarray, center: np.ndarray, norm: int, costs: np.ndarray) -> None:
+    for i in range(len(rows)):
+        costs[i] = tiles.cost(rows, i, center, 0, norm)
+
+
+def results_for(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Room for labels, costs and second costs."""
+    return buffers.empty(count, np.int32), buffers.empty(count), buffers.empty(count)
 
 
 @inner
@@ -44,7 +45,6 @@ def _settle(rows: np.ndarray, i: int, centers: np.ndarray, norm: int) -> tuple[i
     return label, second
 
 
-@kernel
 def nearest(
     rows: np.ndarray, picks: np.ndarray, centers: np.ndarray, norm: int, weights: np.ndarray, sums: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -54,18 +54,35 @@ def nearest(
     an overflow or an underflow), float64 decides. Unless `sums` is empty, each row is added to its
     centre's sum while it is still in the cache.
     """
-    count = len(picks)
-    width = rows.shape[1]
-    labels = np.empty(count, np.int32)
-    costs = np.empty(count)
-    second_costs = np.empty(count)
-    panel = new_panel(rows, width)
-    state = new_panel(rows, 3)
-    lane_rows = np.empty(panel.shape[1], np.int64)
+    results = results_for(len(picks))
     limits = np.finfo(rows.dtype)
-    # A tile's sum of `width` terms may be off by this factor, or by this much where the terms underflow.
-    slack = 1.0 + (width + 4.0) * limits.eps
-    floor = width * np.float64(limits.tiny)
+    # A tile's sum of d terms may be off by this factor, or by this much where the terms underflow.
+    slack = 1 + (rows.shape[1] + 4) * float(limits.eps)
+    floor = rows.shape[1] * float(limits.tiny)
+    _nearest(
+        rows, for_kernel(picks), centers, for_tiles(norm), weights, sums, slack, floor, *Panel.like(rows), *results
+    )
+    return results
+
+
+@kernel
+def _nearest(
+    rows: np.ndarray,
+    picks: np.ndarray,
+    centers: np.ndarray,
+    norm: int,
+    weights: np.ndarray,
+    sums: np.ndarray,
+    slack: float,
+    floor: float,
+    panel: np.ndarray,
+    state: np.ndarray,
+    lane_rows: np.ndarray,
+    labels: np.ndarray,
+    costs: np.ndarray,
+    second_costs: np.ndarray,
+) -> None:
+    count = len(picks)
     for start in range(0, count, len(lane_rows)):
         fill_panel(rows, picks, start, lane_rows, panel)
         for lane in range(len(lane_rows)):
@@ -73,32 +90,45 @@ def nearest(
             state[SECOND, lane] = np.inf
             state[LABEL, lane] = 0
         tiles.keep_two_nearest(panel, centers, norm, state)
-        for lane in range(min(len(lane_rows), count - start)):
+        for lane in range(len(lane_rows)):
+            p = start + lane
+            if p >= count:
+                break
+            if p + len(lane_rows) < count:
+                tiles.prefetch(rows, picks[p + len(lane_rows)])
             i = lane_rows[lane]
-            label = int(state[LABEL, lane])
-            second = float(state[SECOND, lane])
+            label = np.int64(state[LABEL, lane])
+            second = np.float64(state[SECOND, lane])
             if not state[LEAST, lane] * slack + floor < second or (second == np.inf and len(centers) > 1):
-                label, second = _settle(rows, i, centers, norm)
-            labels[start + lane] = label
-            second_costs[start + lane] = second
-            costs[start + lane] = tiles.cost(rows, i, centers, label, norm)
+                label, second = _settle(rows, i, centers, norm)  # type: ignore[assignment]
+            labels[p] = label
+            second_costs[p] = second
+            costs[p] = tiles.cost(rows, i, centers, label, norm)
             if len(sums):
-                weight = weights[i]
-                for j in range(width):
-                    sums[label, j] += weight * rows[i, j]
-    return labels, costs, second_costs
+                tiles.add_row(sums, label, weights[i], rows, i)
+
+
+def all_costs(rows: np.ndarray, picks: np.ndarray, centers: np.ndarray, norm: int) -> np.ndarray:
+    """The costs as a centres × picks table, in the rows' own precision."""
+    panel, _, lane_rows = Panel.like(rows)
+    table = buffers.empty((len(centers), -(-len(picks) // len(lane_rows)) * len(lane_rows)), rows.dtype)
+    _all_costs(rows, for_kernel(picks), centers, for_tiles(norm), panel, lane_rows, table)
+    return table[:, : len(picks)]
 
 
 @kernel
-def all_costs(rows: np.ndarray, picks: np.ndarray, centers: np.ndarray, norm: int) -> np.ndarray:
-    """The costs as a centres × picks table, in the rows' own precision."""
-    panel = new_panel(rows, rows.shape[1])
-    lane_rows = np.empty(panel.shape[1], np.int64)
-    table = np.empty((len(centers), -(-len(picks) // len(lane_rows)) * len(lane_rows)), rows.dtype)
+def _all_costs(
+    rows: np.ndarray,
+    picks: np.ndarray,
+    centers: np.ndarray,
+    norm: int,
+    panel: np.ndarray,
+    lane_rows: np.ndarray,
+    table: np.ndarray,
+) -> None:
     for start in range(0, len(picks), len(lane_rows)):
         fill_panel(rows, picks, start, lane_rows, panel)
         tiles.write_costs(panel, centers, norm, table, start)
-    return table[:, : len(picks)]
 
 
 @kernel
@@ -107,8 +137,4 @@ def sum_by_label(
 ) -> None:
     """Add each picked row, times its weight, to the sum that its entry in `labels` names."""
     for p in range(len(picks)):
-        i = picks[p]
-        label = labels[p]
-        weight = weights[picks[p]]
-        for j in range(rows.shape[1]):
-            sums[label, j] += weight * rows[i, j]
+        tiles.add_row(sums, labels[p], weights[picks[p]], rows, picks[p])

@@ -15,7 +15,6 @@ from typing import NamedTuple
 import numpy as np
 
 from daskseed.kernels.jit import borrowed, inner, kernel
-from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.panels import BATCH_ROWS, MOST_CANDIDATES, Workspace, measure_batch, tiles
 from daskseed.kernels.rows import for_kernel
 
@@ -53,7 +52,7 @@ def join(clusters: Clusters, c: int, rows: np.ndarray, i: int, weight: float, on
     mass = clusters.masses[c]
     after = mass + weight
     if on_sphere:
-        cost = tiles.cost(rows, i, clusters.centers, c, SQUARES)
+        cost = tiles.cost(rows, i, clusters.centers, c, None)
         after = np.sqrt(max(after * after - 2 * mass * weight * cost, 0.0))
     if after > 0:  # two opposite rows have no direction, and leave the centre where it was
         tiles.add_difference(clusters.centers, c, (mass + weight) / after, weight / after, rows, i, clusters.centers, c)
@@ -65,8 +64,8 @@ def try_move(
     clusters: Clusters, own: int, rival: int, rows: np.ndarray, i: int, weight: float, on_sphere: bool
 ) -> bool:
     """Move a row if that lowers the cost, by the centres as they now stand."""
-    own_cost = tiles.cost(rows, i, clusters.centers, own, SQUARES)
-    cost = tiles.cost(rows, i, clusters.centers, rival, SQUARES)
+    own_cost = tiles.cost(rows, i, clusters.centers, own, None)
+    cost = tiles.cost(rows, i, clusters.centers, rival, None)
     if not gains(own_cost, clusters.masses[own], cost, clusters.masses[rival], weight, on_sphere):
         return False
     join(clusters, own, rows, i, -weight, on_sphere)

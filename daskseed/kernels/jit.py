@@ -2,6 +2,9 @@
 
 Kernels are serial and release the GIL: numba's own thread pool can abort the process when Dask's
 threads call into it. ``fastmath`` stays off, because reads rely on NaN to spread.
+
+The kernels of a first call are handed their arrays. numba compiles each way of making one, which takes
+longer than the kernel itself; and it cannot use `buffers`.
 """
 
 import functools
@@ -19,7 +22,7 @@ from daskseed.kernels.target import TARGET
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def _cache_key() -> str:
@@ -71,7 +74,7 @@ def cache_folder() -> str | None:
 
 def inner(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function that only kernels call."""
-    return cast(Callable[P, R], numba.njit(**_OPTIONS)(function))
+    return extending.register_jitable(error_model="numpy")(function)
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:

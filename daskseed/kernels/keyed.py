@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from daskseed.kernels import buffers
 from daskseed.kernels.jit import inner, kernel
 from daskseed.kernels.rows import Rows, for_kernel, is_sparse
 
@@ -28,7 +29,9 @@ class Randomness:
 
     def uniforms(self, count: int, start: int = 0) -> np.ndarray:
         """Items `start` onward of an endless sequence in (0, 1)."""
-        return _uniforms(self.key, start, count)
+        values = np.empty(count)
+        _fill_uniforms(self.key, start, values)
+        return values
 
     def choice(self, masses: np.ndarray, count: int) -> np.ndarray:
         """Independent draws of an index, in proportion to its mass."""
@@ -51,11 +54,9 @@ def _unit(bits: int) -> float:
 
 
 @kernel
-def _uniforms(key: int, start: int, count: int) -> np.ndarray:
-    values = np.empty(count)
-    for i in range(count):
+def _fill_uniforms(key: int, start: int, values: np.ndarray) -> None:
+    for i in range(len(values)):
         values[i] = _unit(_mix(key, start + i))
-    return values
 
 
 def safe_rate(count: int) -> float:
@@ -63,16 +64,29 @@ def safe_rate(count: int) -> float:
     return float(count + 8 * count**0.5 + 40)
 
 
-@kernel
 def ticks_before(
     key: int, row_indices: np.ndarray, masses: np.ndarray, bound: float, room: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Every tick before `bound` of Poisson clocks whose rates are the masses, and whose it is."""
     ticks = np.empty(room)
     owners = np.empty(room, np.int64)
+    possible = buffers.empty(len(row_indices), bool)
+    count = _ticks_before(key, for_kernel(row_indices), for_kernel(masses), bound, possible, ticks, owners)
+    return ticks[:count], owners[:count]
+
+
+@kernel
+def _ticks_before(
+    key: int,
+    row_indices: np.ndarray,
+    masses: np.ndarray,
+    bound: float,
+    possible: np.ndarray,
+    ticks: np.ndarray,
+    owners: np.ndarray,
+) -> int:
     count = 0
     # -log(1 - u) ≥ u, so a loop that vectorises rules out most rows without a logarithm.
-    possible = np.empty(len(row_indices), np.bool_)
     for i in range(len(row_indices)):
         possible[i] = _unit(_mix(key, row_indices[i])) < masses[i] * bound
     for i in range(len(row_indices)):
@@ -80,16 +94,15 @@ def ticks_before(
             bits = _mix(key, row_indices[i])
             waited = -np.log1p(-_unit(bits))
             tick = 0
-            while waited / masses[i] < bound and count < room:
+            while waited / masses[i] < bound and count < len(ticks):
                 ticks[count] = waited / masses[i]
                 owners[count] = i
                 waited -= np.log(_unit(_mix(bits, tick)))
                 count = count + 1
                 tick = tick + 1
-    return ticks[:count], owners[:count]
+    return count
 
 
-@kernel
 def priorities_within(
     key: int, row_indices: np.ndarray, weights: np.ndarray, strata: np.ndarray, bounds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -97,9 +110,25 @@ def priorities_within(
 
     Rows of weight 0 are in no stratum.
     """
-    priorities = np.empty(len(row_indices))
-    owners = np.empty(len(row_indices), np.int64)
-    sizes = np.zeros(len(bounds), np.int64)
+    found = (
+        buffers.empty(len(row_indices)),
+        buffers.empty(len(row_indices), np.int64),
+        np.zeros(len(bounds), np.int64),
+    )
+    count = _priorities_within(key, for_kernel(row_indices), for_kernel(weights), for_kernel(strata), bounds, found)
+    return found[0][:count].copy(), found[1][:count].copy(), found[2]
+
+
+@kernel
+def _priorities_within(
+    key: int,
+    row_indices: np.ndarray,
+    weights: np.ndarray,
+    strata: np.ndarray,
+    bounds: np.ndarray,
+    found: tuple[np.ndarray, np.ndarray, np.ndarray],
+) -> int:
+    priorities, owners, sizes = found
     count = 0
     for i in range(len(row_indices)):  # apart from the rest, this vectorises
         priorities[i] = _unit(_mix(key, row_indices[i])) / weights[i]
@@ -111,15 +140,13 @@ def priorities_within(
                 priorities[count] = priorities[i]
                 owners[count] = i
                 count += 1
-    return priorities[:count].copy(), owners[:count].copy(), sizes
+    return count
 
 
 @kernel
 def _fingerprints(
-    values: np.ndarray, columns: np.ndarray, starts: np.ndarray, offset: int
-) -> tuple[np.ndarray, np.ndarray]:
-    digests = np.empty(len(starts) - 1, np.int64)
-    positions = np.empty(len(starts) - 1)
+    values: np.ndarray, columns: np.ndarray, starts: np.ndarray, offset: int, digests: np.ndarray, positions: np.ndarray
+) -> None:
     for i in range(len(digests)):
         digest = 0
         position = 0.0
@@ -130,7 +157,6 @@ def _fingerprints(
                 position += values[p] * _unit(bits)
         digests[i] = digest
         positions[i] = position
-    return digests, positions
 
 
 def fingerprints(rows: Rows, first_column: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -143,7 +169,9 @@ def fingerprints(rows: Rows, first_column: int = 0) -> tuple[np.ndarray, np.ndar
     else:
         flat = (rows.reshape(-1), np.empty(0, np.int32), np.arange(len(rows) + 1) * rows.shape[1])
         values, columns, starts = map(for_kernel, flat)
-    return _fingerprints(values, columns, starts, first_column)
+    found = (np.empty(rows.shape[0], np.int64), np.empty(rows.shape[0]))
+    _fingerprints(values, columns, starts, first_column, *found)
+    return found
 
 
 def row_digests(rows: Rows, first_column: int = 0) -> np.ndarray:

@@ -5,23 +5,28 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskseed.kernels import buffers
 from daskseed.kernels.jit import inner
-from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.target import TARGET
 
 VECTOR_BYTES = TARGET.vector_bytes
 PANEL_BYTES = TARGET.panel_bytes
 
+_STATE_LINES = 4
+
 tiles = importlib.import_module(f"{__package__}.{'plain_tiles' if TARGET.plain else 'tiles'}")
 
 
-@inner
-def new_panel(rows: np.ndarray, height: int) -> np.ndarray:
-    """An array that starts on a vector's boundary and is one panel wide."""
-    lanes = PANEL_BYTES // rows.itemsize
-    buffer = np.empty((height + 1) * lanes, rows.dtype)
-    skip = (VECTOR_BYTES - np.int64(buffer.ctypes.data) % VECTOR_BYTES) // rows.itemsize
-    return buffer[skip : skip + height * lanes].reshape(height, lanes)
+class Panel(NamedTuple):
+    values: np.ndarray  # a line for each column of the rows, and one more
+    state: np.ndarray  # of a search; see `target`
+    lane_rows: np.ndarray
+
+    @staticmethod
+    def like(rows: np.ndarray) -> "Panel":
+        lanes = PANEL_BYTES // rows.itemsize
+        lines = _aligned((rows.shape[1] + 1 + _STATE_LINES, lanes), rows.dtype)
+        return Panel(lines[_STATE_LINES:], lines[:_STATE_LINES], np.empty(lanes, np.int64))
 
 
 @inner
@@ -65,8 +70,8 @@ class Workspace(NamedTuple):
 
 def _aligned(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
     size = shape[0] * shape[1] * dtype.itemsize
-    buffer = np.empty(size + VECTOR_BYTES, np.uint8)
-    skip = -buffer.ctypes.data % VECTOR_BYTES
+    buffer = buffers.empty(size + VECTOR_BYTES, np.uint8)
+    skip = -buffer.__array_interface__["data"][0] % VECTOR_BYTES
     return buffer[skip : skip + size].view(dtype).reshape(shape)
 
 
@@ -77,7 +82,6 @@ def measure_batch(
     centers: np.ndarray,
     candidates: np.ndarray,
     space: Workspace,
-    norm: int = SQUARES,
 ) -> None:
     """Write the cost of each picked row at each candidate to the workspace's table."""
     for i in range(len(picks)):
@@ -87,4 +91,4 @@ def measure_batch(
             copy[j] = row[j]
     for first in range(0, len(candidates), len(space.lane_centers)):
         fill_panel(centers, candidates, first, space.lane_centers, space.panel)
-        tiles.write_costs(space.panel, space.batch[: len(picks)], norm, space.table, first)
+        tiles.write_costs(space.panel, space.batch[: len(picks)], None, space.table, first)

@@ -14,6 +14,11 @@ _VECTOR_BYTES = TARGET.vector_bytes
 
 
 @inner
+def _known(norm: int | None) -> int:
+    return SQUARES if norm is None else norm
+
+
+@inner
 def _measure(panel: np.ndarray, centers: np.ndarray, c: int, norm: int, totals: np.ndarray) -> None:
     """The cost of every lane at one centre, in the panel's precision."""
     totals[:] = 0
@@ -56,7 +61,7 @@ def _keep_two_least(values: np.ndarray, c: int, state: np.ndarray) -> None:
 def keep_two_nearest(panel: np.ndarray, centers: np.ndarray, norm: int, state: np.ndarray) -> None:
     totals = np.empty(panel.shape[1], panel.dtype)
     for c in range(len(centers)):
-        _measure(panel, centers, c, norm, totals)
+        _measure(panel, centers, c, _known(norm), totals)
         _keep_two_least(totals, c, state)
 
 
@@ -81,7 +86,7 @@ def shift_panel(panel: np.ndarray, origin: np.ndarray, state: np.ndarray) -> Non
 @inner
 def write_costs(panel: np.ndarray, centers: np.ndarray, norm: int, out: np.ndarray, column: int) -> None:
     for c in range(len(centers)):
-        _measure(panel, centers, c, norm, out[c, column : column + panel.shape[1]])
+        _measure(panel, centers, c, _known(norm), out[c, column : column + panel.shape[1]])
 
 
 @inner
@@ -104,6 +109,17 @@ def add_difference(
     number = out.dtype.type
     for j in range(rows.shape[1]):
         out[o, j] = number(keep) * out[o, j] + number(factor) * (rows[i, j] - centers[c, j])
+
+
+@inner
+def add_row(sums: np.ndarray, label: int, weight: float, rows: np.ndarray, i: int) -> None:
+    for j in range(rows.shape[1]):
+        sums[label, j] += weight * rows[i, j]
+
+
+@inner
+def prefetch(rows: np.ndarray, i: int) -> None:
+    """It changes no result."""
 
 
 @inner
@@ -134,8 +150,9 @@ def _every_eighth(rows: np.ndarray, i: int, centers: np.ndarray, c: int, first: 
 
 
 @inner
-def cost(rows: np.ndarray, i: int, centers: np.ndarray, c: int, norm: int) -> float:
+def cost(rows: np.ndarray, i: int, centers: np.ndarray, c: int, given: int | None) -> float:
     """In the tile's own order, so that the two agree to the last bit: eight sums, in pairs, and then the rest."""
+    norm = _known(given)
     total = 0.0
     for first in (0, 1):
         half = 0.0

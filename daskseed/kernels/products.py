@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskseed.kernels import buffers
 from daskseed.kernels.blas_threads import serial_blas
-from daskseed.kernels.dense import sum_by_label
+from daskseed.kernels.dense import results_for, sum_by_label
 from daskseed.kernels.jit import kernel
-from daskseed.kernels.norms import SQUARES
-from daskseed.kernels.panels import fill_panel, new_panel, tiles
+from daskseed.kernels.panels import Panel, fill_panel, tiles
+from daskseed.kernels.rows import for_kernel
 from daskseed.kernels.target import LABEL, LEAST, SECOND, SQUARED_LENGTH
 
 # Below these, shifting the rows costs more than products save.
@@ -41,43 +42,40 @@ def _search_panels(
     rows: np.ndarray,
     picks: np.ndarray,
     centers: np.ndarray,
-    origin: np.ndarray,
-    factors: np.ndarray,
+    factors: "Factors",
     weights: np.ndarray,
     sums: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    limits: tuple[float, float, float],
+    room: Panel,
+    results: tuple[np.ndarray, np.ndarray, np.ndarray],
+    sure: np.ndarray,
+) -> None:
     count = len(picks)
-    width = rows.shape[1]
-    limits = np.finfo(rows.dtype)
-    labels = np.empty(count, np.int32)
-    costs = np.empty(count)
-    second_costs = np.empty(count)
-    panel = new_panel(rows, width + 1)
-    state = new_panel(rows, 4)
-    sure = np.empty(count, np.bool_)
-    lane_rows = np.empty(panel.shape[1], np.int64)
-    panel[width] = 1
+    eps, tiny, largest = limits
+    panel, state, lane_rows = room
+    labels, costs, second_costs = results
     for start in range(0, count, len(lane_rows)):
         fill_panel(rows, picks, start, lane_rows, panel)
-        tiles.shift_panel(panel, origin, state)
-        tiles.keep_two_least_products(panel, factors, state)
-        for lane in range(min(len(lane_rows), count - start)):
-            i = lane_rows[lane]
+        tiles.shift_panel(panel, factors.origin, state)
+        tiles.keep_two_least_products(panel, factors.lines, state)
+        for lane in range(len(lane_rows)):
             p = start + lane
-            label = int(state[LABEL, lane])
-            least = tiles.cost(rows, i, centers, label, SQUARES)
+            if p >= count:
+                break
+            if p + len(lane_rows) < count:
+                tiles.prefetch(rows, picks[p + len(lane_rows)])
+            i = lane_rows[lane]
+            label = np.int64(state[LABEL, lane])
+            least = tiles.cost(rows, i, centers, label, None)
             gap = np.float64(state[SECOND, lane]) - state[LEAST, lane]
             labels[p] = label
             costs[p] = least
             second_costs[p] = least + gap
             size = state[SQUARED_LENGTH, lane] + least
             # The winner is sure if it leads by more than the products' rounding error, and nothing overflowed.
-            sure[p] = (width + 8) * (limits.eps * size + limits.tiny) < gap < np.inf and size < limits.max / 8
+            sure[p] = (rows.shape[1] + 8) * (eps * size + tiny) < gap < np.inf and size < largest / 8
             if sure[p] and len(sums):
-                weight = weights[i]
-                for j in range(width):
-                    sums[label, j] += weight * rows[i, j]
-    return labels, costs, second_costs, sure
+                tiles.add_row(sums, label, weights[i], rows, i)
 
 
 @kernel
@@ -114,8 +112,8 @@ def _finish(
     from_origin: np.ndarray,
 ) -> None:
     for p in range(len(picks)):
-        costs[p] = tiles.cost(rows, picks[p], centers, labels[p], SQUARES)
-        from_origin[p] = tiles.cost(rows, picks[p], origin, 0, SQUARES)
+        costs[p] = tiles.cost(rows, picks[p], centers, labels[p], None)
+        from_origin[p] = tiles.cost(rows, picks[p], origin, 0, None)
 
 
 def _search_by_blas(
@@ -174,9 +172,16 @@ def screen(
     """
     width = centers.shape[1]
     if width < _HUGE_WIDTH and (width < _BLAS_WIDTH or len(centers) < _BLAS_CENTERS):
-        return _search_panels(rows, picks, centers, factors.origin, factors.lines, weights, sums)
+        results = results_for(len(picks))
+        sure = buffers.empty(len(picks), bool)
+        room = Panel.like(rows)
+        room.values[width] = 1
+        info = np.finfo(rows.dtype)
+        limits = (float(info.eps), float(info.tiny), float(info.max))
+        _search_panels(rows, for_kernel(picks), centers, factors, weights, sums, limits, room, results, sure)
+        return *results, sure
     with np.errstate(all="ignore"):
         labels, costs, second_costs, sure = _search_by_blas(rows, picks, centers, factors.origin, factors.lines)
     if len(sums):
-        sum_by_label(rows, picks[sure], labels[sure], weights, sums)
+        sum_by_label(rows, for_kernel(picks[sure]), labels[sure], weights, sums)
     return labels, costs, second_costs, sure

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar, cast
 import numpy as np
 import scipy.sparse
 
-from daskseed.kernels import dense
-from daskseed.kernels.panels import VECTOR_BYTES
+from daskseed.kernels import buffers
+from daskseed.kernels.jit import kernel
+from daskseed.kernels.panels import VECTOR_BYTES, tiles
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
@@ -64,10 +65,24 @@ def as_rows(values: Any, dtype: np.dtype) -> Rows:
         values = np.ma.filled(values.astype(dtype), np.nan)
     by_columns = values.flags.f_contiguous and values.flags.aligned and values.dtype == dtype and values.ndim == 2
     if by_columns and min(values.shape) * dtype.itemsize >= VECTOR_BYTES:
-        dense.transposed(for_kernel(values.T), rows := np.empty(values.shape, dtype))
+        _transposed(for_kernel(values.T), rows := buffers.empty(values.shape, dtype))
+        return rows
+    if values.dtype != dtype:
+        np.copyto(rows := buffers.empty(values.shape, dtype), values, "unsafe")
         return rows
     rows = np.ascontiguousarray(values, dtype)
     return rows if rows.flags.aligned else rows.copy()
+
+
+@kernel
+def _transposed(columns: np.ndarray, out: np.ndarray) -> None:
+    """Transpose an array that is at least a vector long each way, several times as fast as NumPy."""
+    (width, count) = columns.shape
+    lanes = VECTOR_BYTES // columns.itemsize
+    every = np.arange(width)
+    for start in range(0, count, lanes):
+        for j in range(0, width, lanes):
+            tiles.transpose_square(columns, every, out, min(j, width - lanes), min(start, count - lanes))
 
 
 def as_dense(rows: Rows) -> np.ndarray:
@@ -86,7 +101,7 @@ def stack_picked(pieces: Sequence[Rows], picks: Sequence[np.ndarray]) -> Rows:
     """Stack the picked rows of each piece, copying each dense row once."""
     if is_sparse(pieces[0]):
         return stack([piece[pick] for piece, pick in zip(pieces, picks, strict=True)])
-    out = np.empty((sum(map(len, picks)), pieces[0].shape[1]), pieces[0].dtype)
+    out = buffers.empty((sum(map(len, picks)), pieces[0].shape[1]), pieces[0].dtype)
     start = 0
     for piece, pick in zip(pieces, picks, strict=True):
         # The default mode, "raise", goes through a buffer.

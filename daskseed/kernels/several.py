@@ -17,10 +17,9 @@ _NO_CANDIDATE = np.iinfo(np.int64).max & ~_LABEL_BITS
 class Shortlists:
     """The candidates that have been offered to each of some rows; each has room for so many."""
 
-    def __init__(self, rows: np.ndarray, picks: np.ndarray, room: int, norm: int, space: Workspace) -> None:
+    def __init__(self, rows: np.ndarray, picks: np.ndarray, room: int, space: Workspace) -> None:
         self._rows = for_kernel(rows)
         self._picks = picks
-        self._norm = norm
         self._space = space
         self._keys = np.full((len(picks), room), _NO_CANDIDATE)
         self._counts = np.zeros(len(picks), np.int64)
@@ -33,7 +32,6 @@ class Shortlists:
             which,
             centers,
             candidates,
-            self._norm,
             self._keys,
             self._counts,
             self._space,
@@ -54,7 +52,6 @@ def _offer(
     owners: np.ndarray,
     centers: np.ndarray,
     candidates: np.ndarray,
-    norm: int,
     keys: np.ndarray,
     counts: np.ndarray,
     space: Workspace,
@@ -64,7 +61,7 @@ def _offer(
         batch = picks[start : start + BATCH_ROWS]
         for first in range(0, len(candidates), MOST_CANDIDATES):
             some = candidates[first : first + MOST_CANDIDATES]
-            measure_batch(rows, batch, centers, some, space, norm)
+            measure_batch(rows, batch, centers, some, space)
             for i in range(len(batch)):
                 owner = owners[start + i]
                 own = keys[owner, counts[owner] : counts[owner] + len(some)]

@@ -6,7 +6,6 @@ import numpy as np
 
 from daskseed.kernels.hartigan import Clusters, gains, join, joining_cost, try_move
 from daskseed.kernels.jit import borrowed, inner, kernel
-from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.panels import BATCH_ROWS, Workspace, measure_batch, tiles
 
 FREE, PINNED, HOMELESS = range(3)
@@ -210,5 +209,5 @@ def add_up(rows: Rows, positions: np.ndarray, centers: np.ndarray, slots: np.nda
     rows, centers, slots, totals = borrowed((rows, centers, slots, totals))
     for position in positions:
         c = rows.labels[position]
-        cost = tiles.cost(rows.values, rows.picks[position], centers, c, SQUARES)
+        cost = tiles.cost(rows.values, rows.picks[position], centers, c, None)
         _record(totals, _slot(c, slots, totals), centers, rows, position, cost)

@@ -18,12 +18,22 @@ from daskseed.kernels.target import TARGET
 
 _VECTORS = TARGET.vectors
 _CENTERS = 6
+_LINE_BYTES = 64
+_PREFETCHED_BYTES = 512
 
 # Callers leave out an intrinsic's first parameter, which a type checker cannot know.
 intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
 
 _INT32 = ir.IntType(32)
 _INT64 = ir.IntType(64)
+
+
+def _argument(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if not isinstance(kind, types.Array):
+        return None if kind == types.none else value
+    if kind.layout != "C":
+        raise TypeError(f"the tiles work out addresses themselves, so they need arrays in C order, not {kind}")
+    return context.make_array(kind)(context, builder, value)
 
 
 class _Vectors:
@@ -33,11 +43,7 @@ class _Vectors:
         self, context: Any, builder: Any, signature: Any, args: Any, dtype: Any = None, lanes: int = 0
     ) -> None:
         self.builder = builder
-        pairs = zip(signature.args, args, strict=True)
-        self.args = [
-            context.make_array(kind)(context, builder, value) if isinstance(kind, types.Array) else value
-            for kind, value in pairs
-        ]
+        self.args = [_argument(context, builder, *pair) for pair in zip(signature.args, args, strict=True)]
         dtype = dtype or signature.args[0].dtype
         self.bits = dtype.bitwidth
         self.lanes = lanes or TARGET.vector_bytes * 8 // self.bits
@@ -60,7 +66,10 @@ class _Vectors:
         return vector if stored == self.type else self.builder.fpext(vector, self.type)
 
     def store(self, value: Any, pointer: Any) -> None:
-        self.builder.store(value, self.builder.bitcast(pointer, self.type.as_pointer()), align=1)
+        """Store a vector, narrowing it if the array holds narrower floats."""
+        stored = ir.VectorType(pointer.type.pointee, self.lanes)
+        value = value if stored == self.type else self.builder.fptrunc(value, stored)
+        self.builder.store(value, self.builder.bitcast(pointer, stored.as_pointer()), align=1)
 
     def shuffle(self, left: Any, right: Any, order: list[int]) -> Any:
         return self.builder.shuffle_vector(left, right, ir.VectorType(_INT32, self.lanes)(order))
@@ -95,7 +104,10 @@ class _Vectors:
         return self.builder.fadd(total, size) if norm == ABSOLUTES else self.pick(size, ">", total)
 
     def for_each_norm(self, chosen: Any) -> Iterator[int]:
-        """Emit the caller's code once for each norm, under a branch on the one chosen at run time."""
+        """Emit the caller's code once for each norm, under a branch on the one chosen at run time; see `for_tiles`."""
+        if chosen is None:
+            yield SQUARES
+            return
         for norm in NORMS:
             with self.builder.if_then(self.builder.icmp_signed("==", chosen, chosen.type(norm))):
                 yield norm
@@ -120,8 +132,9 @@ class _Vectors:
         panel, centers = self.args[:2]
         stop = self.length(centers, 0)
         whole = builder.sub(stop, builder.urem(stop, _INT64(_CENTERS)))
+        even = builder.and_(stop, _INT64(-2))
         for norm in norms:
-            for start, end, count in ((_INT64(0), whole, _CENTERS), (whole, stop, 1)):
+            for start, end, count in ((_INT64(0), whole, _CENTERS), (whole, even, 2), (even, stop, 1)):
                 with cgutils.for_range_slice(builder, start, end, _INT64(count)) as (first, _):
                     consume(first, self.tile(norm, panel, centers, first, count))
 
@@ -250,6 +263,44 @@ def add_difference(_: Any, out: Any, o: Any, keep: Any, factor: Any, rows: Any, 
                 code.store(builder.fadd(kept, builder.fmul(code.spread(factor), gap)), code.at(out, o, width, j))
 
     return types.void(out, types.int64, out.dtype, out.dtype, rows, types.int64, centers, types.int64), emit
+
+
+@intrinsic
+def add_row(_: Any, sums: Any, label: Any, weight: Any, rows: Any, i: Any) -> Any:
+    """``sums[label] += weight * rows[i]``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        wide, narrow = (_Vectors(context, builder, signature, args, types.float64, lanes) for lanes in (8, 1))
+        sums, label, weight, rows, i = wide.args
+        width = wide.length(rows, 1)
+        whole = builder.and_(width, _INT64(-wide.lanes))
+        for code, start, stop in ((wide, _INT64(0), whole), (narrow, whole, width)):
+            with cgutils.for_range_slice(builder, start, stop, _INT64(code.lanes)) as (j, _):
+                place = code.at(sums, label, width, j)
+                term = builder.fmul(code.spread(weight), code.load(code.at(rows, i, width, j)))
+                code.store(builder.fadd(code.load(place), term), place)
+
+    return types.void(sums, types.int64, types.float64, rows, types.int64), emit
+
+
+@intrinsic
+def prefetch(_: Any, rows: Any, i: Any) -> Any:
+    """Have the start of a row fetched from memory while other work goes on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        code = _Vectors(context, builder, signature, args)
+        rows, i = code.args
+        width = code.length(rows, 1)
+        pointer = ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [pointer, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        most = _INT64(_PREFETCHED_BYTES * 8 // code.bits)
+        stop = builder.select(builder.icmp_signed("<", width, most), width, most)
+        with cgutils.for_range_slice(builder, _INT64(0), stop, _INT64(_LINE_BYTES * 8 // code.bits)) as (j, _):
+            # For reading, into the second level of cache, as data.
+            builder.call(function, [builder.bitcast(code.at(rows, i, width, j), pointer), *map(_INT32, (0, 2, 1))])
+
+    return types.void(rows, types.int64), emit
 
 
 @intrinsic

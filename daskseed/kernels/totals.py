@@ -1,20 +1,28 @@
 """Totals over a block's labels, in one pass."""
 
+from typing import Any
+
 import numpy as np
 
 from daskseed.kernels.jit import kernel
+from daskseed.kernels.rows import for_kernel
 
 
-@kernel
 def cluster_totals(
     labels: np.ndarray, costs: np.ndarray, weights: np.ndarray, k: int, most: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each cluster's cost, weight and number of rows, and the `most` costliest rows that have weight."""
-    cluster_costs = np.zeros(k)
-    cluster_weights = np.zeros(k)
-    sizes = np.zeros(k, np.int64)
-    # `costliest` stays sorted, and `threshold` is the cost that a row must exceed to enter it.
+    totals = (np.zeros(k), np.zeros(k), np.zeros(k, np.int64))
     costliest = np.empty(most + 1, np.int64)
+    held = _add_up(labels, costs, for_kernel(weights), totals, costliest)
+    return *totals, costliest[:held]
+
+
+@kernel
+def _add_up(labels: np.ndarray, costs: np.ndarray, weights: np.ndarray, totals: Any, costliest: np.ndarray) -> int:
+    cluster_costs, cluster_weights, sizes = totals
+    most = len(costliest) - 1
+    # `costliest` stays sorted, and `threshold` is the cost that a row must exceed to enter it.
     held = 0
     threshold = 0.0
     for i in range(len(labels)):
@@ -31,7 +39,7 @@ def cluster_totals(
             held = min(held + 1, most)
             if held == most:
                 threshold = costs[costliest[most - 1]]
-    return cluster_costs, cluster_weights, sizes, costliest[:held]
+    return held
 
 
 @kernel
@@ -40,3 +48,17 @@ def add_at(totals: np.ndarray, places: np.ndarray, rows: np.ndarray) -> None:
     for i in range(len(places)):
         for j in range(rows.shape[1]):
             totals[places[i], j] += rows[i, j]
+
+
+@kernel
+def count_labels(labels: np.ndarray, counts_in: np.ndarray, sizes: np.ndarray) -> None:
+    """``sizes += bincount(labels[counts_in])``, without NumPy's copies."""
+    for i in range(len(labels)):
+        sizes[np.uint32(labels[i])] += counts_in[i]
+
+
+@kernel
+def add_looked_up(values: np.ndarray, table: np.ndarray, labels: np.ndarray) -> None:
+    """``values += table[labels]``, likewise."""
+    for i in range(len(labels)):
+        values[i] += table[np.uint32(labels[i])]

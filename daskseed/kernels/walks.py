@@ -13,6 +13,7 @@ from numba.extending import overload
 
 from daskseed.kernels import sparse
 from daskseed.kernels.jit import kernel
+from daskseed.kernels.norms import for_tiles
 from daskseed.kernels.panels import tiles
 
 
@@ -104,7 +105,6 @@ def accept_in_order(
     return accepted[:count], len(slots)
 
 
-@kernel
 def pick_greedily(table: np.ndarray, costs: np.ndarray, weights: np.ndarray, trials: int) -> np.ndarray:
     """From each run of `trials` candidates, pick the one that saves the most weighted cost.
 
@@ -112,9 +112,14 @@ def pick_greedily(table: np.ndarray, costs: np.ndarray, weights: np.ndarray, tri
     the costs as they were at first, so picking stops when half of that cost is gone.
     """
     picks = np.empty(len(table) // trials, np.int64)
+    return picks[: _pick_greedily(table, costs.copy(), weights, trials, float((costs * weights).sum()) / 2, picks)]
+
+
+@kernel
+def _pick_greedily(
+    table: np.ndarray, costs: np.ndarray, weights: np.ndarray, trials: int, left: float, picks: np.ndarray
+) -> int:
     count = 0
-    left = (costs * weights).sum() / 2
-    costs = costs.copy()
     for first in range(0, len(table), trials):
         best = -1
         best_gain = 0.0
@@ -131,13 +136,12 @@ def pick_greedily(table: np.ndarray, costs: np.ndarray, weights: np.ndarray, tri
             count = count + 1
             left = left - best_gain
             for i in range(len(costs)):
-                costs[i] = min(costs[i], table[best, i])
+                costs[i] = table[best, i] if table[best, i] < costs[i] else costs[i]
         if left < 0:
             break
-    return picks[:count]
+    return count
 
 
-@kernel
 def spread_out(rows: Any, count: int, uniforms: np.ndarray, reach: float, norm: int) -> tuple[np.ndarray, np.ndarray]:
     """k-means++ over `count` rows: a pick for each uniform, and the total cost after each pick.
 
@@ -145,11 +149,33 @@ def spread_out(rows: Any, count: int, uniforms: np.ndarray, reach: float, norm: 
     """
     picks = np.empty(len(uniforms), np.int64)
     totals = np.empty(len(uniforms))
-    costs = np.full(count, np.inf)
-    owners = np.zeros(count, np.int64)
-    gaps = np.zeros(len(uniforms))
-    within = np.empty(count, np.int64)
-    values = np.empty(count)
+    per_row = (np.full(count, np.inf), np.zeros(count, np.int64), np.empty(count, np.int64), np.empty(count))
+    made = _spread_out(
+        rows,
+        uniforms,
+        reach,
+        norm if isinstance(rows, tuple) else for_tiles(norm),
+        picks,
+        totals,
+        np.zeros(len(uniforms)),
+        per_row,
+    )
+    return picks[:made], totals[:made]
+
+
+@kernel
+def _spread_out(
+    rows: Any,
+    uniforms: np.ndarray,
+    reach: float,
+    norm: int,
+    picks: np.ndarray,
+    totals: np.ndarray,
+    gaps: np.ndarray,
+    per_row: Any,
+) -> int:
+    costs, owners, within, values = per_row
+    count = len(costs)
     pick = int(uniforms[0] * count)
     for made in range(len(uniforms)):
         picks[made] = pick
@@ -163,12 +189,15 @@ def spread_out(rows: Any, count: int, uniforms: np.ndarray, reach: float, norm: 
             if values[slot] < costs[within[slot]]:
                 costs[within[slot]] = values[slot]
                 owners[within[slot]] = made
-        totals[made] = total = costs.sum()
+        total = 0.0
+        for i in range(count):
+            total += costs[i]
+        totals[made] = total
         if not total > 0 or made + 1 == len(uniforms):
-            return picks[: made + 1], totals[: made + 1]
+            return made + 1
         target = uniforms[made + 1] * total
         pick = 0
         while target > costs[pick] and pick < count - 1:
             target -= costs[pick]
             pick += 1
-    return picks, totals
+    return len(uniforms)

@@ -47,7 +47,7 @@ class CenterGroups(NamedTuple):
     ) -> np.ndarray:
         """Each picked row's `count` nearest centres among the groups that it `probes`."""
         room = max(count, np.diff(self.starts)[probes].sum(axis=1).max())
-        shortlists = Shortlists(rows, picks, room, SQUARES, Workspace.like(centers))
+        shortlists = Shortlists(rows, picks, room, Workspace.like(centers))
         for group, entries in members_of(probes.ravel()):
             members = np.array(self.members[self.starts[group] : self.starts[group + 1]])
             shortlists.offer(entries // probes.shape[1], for_kernel(centers), members)
@@ -72,7 +72,7 @@ def find_neighbours(centers: np.ndarray, groups: CenterGroups, count: int) -> tu
     def search(places: np.ndarray) -> None:
         queries = groups.members[places]
         own_groups = labels[places]
-        near_groups = Shortlists(centers, queries, n_listed, SQUARES, Workspace.like(centers))
+        near_groups = Shortlists(centers, queries, n_listed, Workspace.like(centers))
         for group, own in members_of(own_groups):
             near_groups.offer(own, means, nearby[group])
         probes = near_groups.nearest(n_probes)

@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from daskseed.kernels import buffers
+
 BLOCK_BYTES = 20 * 2**20
 ROW_OVERHEAD = 48
 """What a read holds for each row besides its values: number, weight, cost and label."""
@@ -130,7 +132,8 @@ def cells(region: Region, chunks: Sequence[Chunks]) -> Iterator[tuple[tuple[int,
 
 def region_indices(region: Region, shape: tuple[int, ...]) -> np.ndarray:
     """The index of each row of a region, in C order."""
-    indices = np.arange(region[0].start, region[0].stop)
+    count = region[0].stop - region[0].start
+    indices = np.add(buffers.counting(count), region[0].start, out=buffers.empty(count, np.int64))
     for part, length in zip(region[1:], shape[1:], strict=True):
         indices = (indices[:, None] * length + np.arange(part.start, part.stop)).ravel()
     return indices

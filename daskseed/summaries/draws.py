@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daskseed.kernels import keyed
+from daskseed.kernels import buffers, keyed
 from daskseed.kernels.centers import Centers
 from daskseed.kernels.keyed import Randomness
 from daskseed.summaries.block import Block
@@ -26,7 +26,7 @@ class Clocks(Selector):
         self.least_mass = least_mass
 
     def select(self, block: Block, costs: np.ndarray) -> Selection:
-        masses = costs * block.weights if self.by_cost else block.weights
+        masses = np.multiply(costs, block.weights, out=buffers.empty(len(costs))) if self.by_cost else block.weights
         total = float(masses.sum())
         rate = keyed.safe_rate(self.count)
         bound = rate / max(total, self.least_mass) if total else 0.0

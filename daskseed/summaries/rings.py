@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskseed.kernels import walks
+from daskseed.kernels import buffers, walks
 from daskseed.kernels.centers import Centers
 from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.rows import as_dense, for_kernel
+from daskseed.kernels.totals import add_looked_up, count_labels
 from daskseed.summaries.block import Block
 from daskseed.summaries.sampling import ENTRY_BYTES, SampledRows, SamplingRead
 from daskseed.summaries.strata import Strata
@@ -40,7 +41,8 @@ SAMPLE_BYTES_PER_ROW = TABLE_BYTES_PER_ROW + 3 * 4 + ENTRY_BYTES
 
 def _rings(costs: np.ndarray, floor: float) -> np.ndarray:
     """The exponent of each cost. Those below `floor` differ too little to deserve rings of their own."""
-    return (np.maximum(costs, floor).view(np.int64) >> 52).astype(np.int32)
+    bits = np.maximum(costs, floor, out=buffers.empty(len(costs))).view(np.int64)
+    return np.asarray(np.right_shift(bits, 52, out=buffers.empty(len(costs), np.int32), casting="unsafe"))
 
 
 def _size_classes(sizes: np.ndarray, usual: float) -> np.ndarray:
@@ -99,8 +101,10 @@ class RingSample(SamplingRead):
 
     def summarize(self, block: Block) -> SampledRows:
         first_costs = block.costs_to(self.first)
-        weighted = np.flatnonzero(block.weights > 0)
-        one_stratum = np.zeros(len(first_costs), np.int32)
+        has_weight = block.weights > 0
+        weighted = buffers.counting(len(has_weight)) if has_weight.all() else np.flatnonzero(has_weight)
+        one_stratum = buffers.empty(len(first_costs), np.int32)
+        one_stratum[:] = 0
         if not len(weighted):
             return self._select(block, [one_stratum] * len(self.selectors), first_costs)
         anchors = self._pick_anchors(block, weighted) if self.anchors is None else self.anchors.centers
@@ -114,7 +118,8 @@ class RingSample(SamplingRead):
             classes = _size_classes(self.anchors.sizes, self.anchors.sizes.mean())
         global_rings = _rings(first_costs, median)
         # A local stratum is a ring around the anchors of one size class.
-        local_rings = _rings(anchor_costs, median) + (classes * _RINGS)[labels]
+        local_rings = _rings(anchor_costs, median)
+        add_looked_up(local_rings, classes * _RINGS, labels)
         return self._select(block, [one_stratum, global_rings, local_rings], anchor_costs)
 
     def _select(self, block: Block, strata: list[np.ndarray], costs: np.ndarray) -> SampledRows:
@@ -127,7 +132,8 @@ class RingSample(SamplingRead):
         # The usual size is that in a full block, so that the anchors of a short one can count as rare.
         usual_size = n_weighted * max(1, self.usual_rows / len(labels)) / n_anchors
         # Only close rows count, since an anchor in a tiny group may be the nearest to a large group too.
-        sizes = np.bincount(labels, is_close & (block.weights > 0), n_anchors)
+        sizes = np.zeros(n_anchors, np.int64)
+        count_labels(labels, is_close & (block.weights > 0), sizes)
         return _size_classes(sizes, usual_size)
 
     def _pick_anchors(self, block: Block, weighted: np.ndarray) -> Centers:

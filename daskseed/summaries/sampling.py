@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from daskseed.kernels import buffers
 from daskseed.summaries.block import Block, Reduction
 from daskseed.summaries.table import RowTable
 
@@ -64,7 +65,7 @@ def _renumber(selections: list[Selection], size: int) -> tuple[np.ndarray, list[
     for selection in selections:
         used[selection.slots] = True
     picks = np.flatnonzero(used)
-    places = np.empty(size, np.int64)
+    places = buffers.empty(int(size), np.int64)
     places[picks] = np.arange(len(picks))
     return picks, [replace(selection, slots=places[selection.slots]) for selection in selections]
 

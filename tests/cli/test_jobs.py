@@ -1,6 +1,8 @@
 """Whole jobs from the command line, and what a script gets from them."""
 
 import json
+import os
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -83,3 +85,11 @@ def test_verbose_logs_each_step_and_the_elbow_says_when_it_has_no_bend(run, tmp_
     assert f"cost is {json.loads(printed)['cost']:.6g}" in logged
     np.save(tmp_path / "noise.npy", np.random.default_rng(0).standard_normal((2000, 9)))
     assert "none, since the curve has no bend" in command("elbow", "noise.npy", "-k", "2:9")
+
+
+def test_after_warm_a_first_fit_compiles_nothing(tmp_path, command):
+    folder = Path(json.loads(command("warm", "--json"))["cache"])
+    np.save(tmp_path / "x.npy", blobs(30_000, 20).astype(np.float32))
+    log = command("fit", "x.npy", "-k", 50, "-o", "model", env=os.environ | {"NUMBA_DEBUG_CACHE": "1"})
+    assert f"data loaded from '{folder}" in log
+    assert "data saved" not in log

@@ -11,6 +11,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import zarr
+from distributed import Client
 
 import daskseed
 from daskseed.errors import TooLargeError
@@ -19,6 +20,8 @@ from daskseed.kernels.metrics import Space
 from daskseed.sources.plan import plan_blocks
 from daskseed.summaries.block import Block
 from daskseed.summaries.draws import Clocks, Draws
+from tests.conftest import local_cluster
+from tests.stores import blobs, write_zarr
 
 
 def test_row_numbers_past_32_bits_are_gathered():
@@ -100,3 +103,13 @@ def test_work_past_the_limits_is_refused_before_it_starts():
     messages = list(map(json.loads, done.stdout.splitlines()))
     assert len(messages) == 14
     assert all("; use " in message for message in messages)
+
+
+def test_workers_of_one_gigabyte_take_wide_rows_at_a_k_in_the_hundreds(tmp_path):
+    X = blobs(120_000, 768, groups=300).astype(np.float32)
+    path = write_zarr(tmp_path / "wide.zarr", X, chunks=(4000, 768), compressors=None)
+    with local_cluster(memory_limit="1GB") as cluster, Client(cluster) as client:
+        workers = set(client.nthreads())
+        model = daskseed.KMeans(300, tol=0.01, random_state=0).fit(path)
+        assert set(client.nthreads()) == workers
+    assert model.inertia_ < 1.01 * X.size  # the noise has variance 1

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import zarr
 from dask.sizeof import sizeof
+from distributed import Client, SchedulerPlugin
 
 import daskseed
 from daskseed.engine import tree
@@ -13,6 +14,7 @@ from daskseed.methods.table import METHODS as TABLE
 from daskseed.summaries.sampling import SampledRows
 from daskseed.summaries.table import RowTable
 from tests import oracles
+from tests.conftest import local_cluster
 from tests.stores import blobs, opened_files, write_zarr
 
 METHODS = [getattr(daskseed, name) for name, method in TABLE.items() if method.is_public]
@@ -103,3 +105,30 @@ def test_a_rewritten_store_gives_fresh_results(store, X, on_cluster):
 def test_dask_knows_the_size_of_a_summary():
     table = RowTable(np.arange(1000), np.ones(1000), np.ones(1000), np.ones((1000, 97)))
     assert sizeof(Partial(SampledRows([], table), RowCounts(1000, 1.0))) == pytest.approx(800_000, rel=0.01)
+
+
+class Annotations(SchedulerPlugin):
+    """Notes the retries and resources that each task has when it starts."""
+
+    name = "annotations"
+
+    def start(self, scheduler):
+        self.tasks = scheduler.tasks
+        scheduler.seen = self.seen = []
+
+    def transition(self, key, start, finish, *_, **__):
+        if finish == "processing":
+            self.seen.append((str(key), self.tasks[key].retries, self.tasks[key].resource_restrictions))
+
+
+def test_the_users_annotations_reach_every_task(store, tmp_path):
+    with local_cluster(resources={"disk": 1}) as cluster, Client(cluster) as client:
+        client.register_plugin(Annotations())
+        with dask.annotate(retries=3, resources={"disk": 1}):
+            model = daskseed.KMeans(8, random_state=0, progress=True).fit(store)
+            daskseed.seed(store, 8, memory_budget="300kB")
+            model.write_labels(store, tmp_path / "labels.zarr")
+            model.write_labels(store, tmp_path / "grouped.parquet", grouped=True)
+        seen = cluster.scheduler.seen
+    assert len(seen) > 30
+    assert [key for key, *annotations in seen if annotations != [3, {"disk": 1}]] == []

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_info
 
 from daskseed.kernels import products, walks
 from daskseed.kernels.blas_threads import serial_blas
-from daskseed.kernels.centers import Centers, costs_to
+from daskseed.kernels.centers import Centers, costs_to, sum_by_label
 from daskseed.kernels.metrics import METRICS
 from daskseed.kernels.rows import as_rows, for_kernel
 from tests import oracles
@@ -120,3 +120,13 @@ def test_dense_and_sparse_rows_give_the_same_anchors(norm):
     np.testing.assert_array_equal(sparse_picks, picks)
     np.testing.assert_allclose(sparse_totals, totals)
     assert len(picks) == len(np.unique(X, axis=0))
+
+
+@pytest.mark.parametrize("row_type", [np.float32, np.float64])
+@pytest.mark.parametrize("sum_type", [np.float32, np.float64])
+def test_sums_of_any_type_stay_in_their_array(row_type, sum_type):
+    rows = np.arange(4 * 19, dtype=row_type).reshape(4, 19)
+    room = np.zeros((5, 19), sum_type)
+    sum_by_label(rows, np.arange(4), np.array([0, 1, 1, 0], np.int32), np.array([1.0, 2, 3, 4]), room[:2])
+    np.testing.assert_array_equal(room[:2], [rows[0] + 4 * rows[3], 2 * rows[1] + 3 * rows[2]])
+    assert not room[2:].any()

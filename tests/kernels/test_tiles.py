@@ -36,10 +36,13 @@ def every_tile(tiles):
         costs = np.array([tiles.cost(rows, i, centers, i % len(centers), norm) for i in range(lanes)])
         moved = centers.copy()
         tiles.add_difference(moved, 0, 0.75, 0.25, rows, 3, centers, len(centers) - 1)
+        sums = np.ones(centers.shape)
+        tiles.add_row(sums, 0, 0.3, rows, 5)
+        tiles.prefetch(rows, 63)
         masses = np.abs(rows[:, 0]) + 1
         padded = np.abs(np.ascontiguousarray(rows.T))
         least = np.array([tiles.least_damped(padded, i, masses, 5 + 3 * i, 2.0) for i in range(16)])
-        return transposed, costs, table, by_differences, by_products, moved, least
+        return transposed, costs, table, by_differences, by_products, moved, least, sums
 
     return run
 
@@ -50,11 +53,11 @@ def test_the_tiles_agree_with_their_twin(vector_bytes, vectors, dtype, monkeypat
     monkeypatch.setattr(target, "TARGET", target.Target(vector_bytes, vectors))
     llvm, plain = every_tile(built_for("tiles")), every_tile(built_for("plain_tiles"))
     side, rng = vector_bytes // np.dtype(dtype).itemsize, np.random.default_rng(0)
-    for width, k in [(16, 1), (19, 6), (37, 13)]:
+    for width, k in [(16, 1), (19, 6), (37, 15)]:
         rows, centers, lines = (
             rng.standard_normal(shape, dtype) for shape in [(64, width), (k, width), (k, width + 1)]
         )
-        for norm in (SQUARES, ABSOLUTES, LARGEST):
+        for norm in (None, SQUARES, ABSOLUTES, LARGEST):
             found, expected = (run(rows, centers, lines, norm, side * vectors, side) for run in (llvm, plain))
             np.testing.assert_array_equal(found[0][:width].T[::-1], rows[: side * vectors])
             np.testing.assert_array_equal(found[1], expected[1])

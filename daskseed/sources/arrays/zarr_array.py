@@ -18,6 +18,7 @@ from zarr.storage import FsspecStore, LocalStore, StorePath, WrapperStore, ZipSt
 
 from daskseed.errors import DaskseedError, StoreError
 from daskseed.files.location import Location
+from daskseed.kernels import buffers
 from daskseed.sources.arrays.packing import PACKING_NAMES
 from daskseed.sources.arrays.stored import ABSENT_ADVICE, StoredArray, absent_error
 from daskseed.sources.listing import changed
@@ -39,7 +40,7 @@ def _decode(data: Any, codecs: Sequence[Any], size: int) -> Any:
     if not codecs:
         return data
     if size >= 2**20 and isinstance(codecs[0], numcodecs.Zstd | numcodecs.Blosc):
-        out = np.empty(size, np.uint8)
+        out = buffers.empty(size, np.uint8)
         # The codecs do not complain if they fill only a part of `out`.
         end = out[-len(_UNWRITTEN) :]
         end[:] = list(_UNWRITTEN)
@@ -184,7 +185,7 @@ class ZarrArray(StoredArray):
             yield f"{self._path}/{self._metadata.encode_chunk_key(place)}".lstrip("/"), wanted, cover
 
     def _read_files(self, region: Region, codecs: Sequence[Any]) -> tuple[np.ndarray, set[str]]:
-        out = np.empty(extents(region), self.dtype)
+        out = buffers.empty(extents(region), self.dtype)
         absent = set()
         for key, wanted, cover in self._cells(region):
             data = self._read_file(key)
@@ -209,7 +210,7 @@ class ZarrArray(StoredArray):
         with self.reading(key):
             try:
                 with open(f"{self._store.root}/{key}", "rb") as file:
-                    data = np.empty(os.fstat(file.fileno()).st_size, np.uint8)
+                    data = buffers.empty(os.fstat(file.fileno()).st_size, np.uint8)
                     return data[: file.readinto(data.data)]
             except FileNotFoundError:
                 return None

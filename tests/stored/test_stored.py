@@ -1,11 +1,13 @@
 """Files as each version of the formats wrote them. They are never written again, and must always open."""
 
+import pickle
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 import xarray as xr
 import zarr
 
@@ -15,7 +17,10 @@ TABLE = pd.DataFrame({"a": [0.0, 1, 2, 10, 11, 15], "b": [0.0, 0, 0, 100, 100, 1
 CENTERS = [[1, 0], [12, 100]]
 
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("version-*")), ids=lambda path: path.name)
+FIRST, SECOND = (Path(__file__).parent / f"version-{number}" for number in (1, 2))
+
+
+@pytest.fixture(params=[FIRST, SECOND], ids=lambda path: path.name)
 def stored(request, tmp_path):
     return shutil.copytree(request.param, tmp_path / "stored")
 
@@ -27,6 +32,28 @@ def test_a_standardised_model(stored):
     assert model.score(TABLE) == pytest.approx(-16 / TABLE["a"].var(ddof=0))
 
 
+def test_a_model_takes_in_new_rows(stored):
+    model = daskseed.KMeans.load(stored / "model").partial_fit(pd.DataFrame({"a": [5.0], "b": [0.0]}))
+    np.testing.assert_allclose(model.cluster_centers_, [[2, 0], [12, 100]], atol=1e-12)
+
+
+def test_a_model_remembers_its_id(tmp_path):
+    daskseed.KMeans.load(SECOND / "model").write_labels(TABLE.assign(name=list("uvwxyz")), tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv")["name"].tolist() == list("uvwxyz")
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_model_that_the_first_release_pickled():
+    model = pickle.loads((FIRST / "model.pickle").read_bytes())
+    assert model.labels_.tolist() == model.predict(TABLE[["b", "a"]]).tolist() == [0, 0, 0, 1, 1, 1]
+    assert model.score(TABLE) == pytest.approx(-16 / TABLE["a"].var(ddof=0))
+
+
+def test_a_weighted_sample():
+    centers = daskseed.seed(FIRST / "sample", 2)
+    np.testing.assert_allclose(sorted(centers.tolist()), [[1, 0], [12.75, 100]], atol=1e-12)
+
+
 def test_a_checkpoint_after_one_step(stored):
     steps = []
     options = {"checkpoint": stored / "checkpoint", "callback": lambda step, *_: steps.append(step)}
@@ -35,13 +62,13 @@ def test_a_checkpoint_after_one_step(stored):
     assert steps[0] == 2
 
 
-def test_a_cache(stored):
-    found = daskseed.proposal(TABLE, cache=stored / "distances.zarr")
+def test_a_cache():
+    found = daskseed.proposal(TABLE, cache=FIRST / "distances.zarr")
     np.testing.assert_array_equal(found.distances, ((TABLE - TABLE.iloc[found.index]) ** 2).sum(axis=1))
 
 
-def test_converted_data(stored):
-    data = daskseed.read(stored / "data.zarr")
+def test_converted_data():
+    data = daskseed.read(FIRST / "data.zarr")
     assert data.columns == ("a", "b")
     np.testing.assert_array_equal(data.array, TABLE)
 
@@ -54,3 +81,24 @@ def test_labels_in_each_form(stored):
     assert pd.read_parquet(stored / "labels.parquet").to_dict("list") == {"name": list("uvwxyz"), "cluster": LABELS}
     cover = xr.open_zarr(stored / "map.zarr")["cluster"]
     assert (cover.values.ravel().tolist(), cover.y.values.tolist()) == (LABELS, [10, 20])
+
+
+def test_labels_with_distances_and_as_a_geotiff():
+    with xr.open_dataset(SECOND / "map.nc") as cover, rasterio.open(SECOND / "map.tif") as raster:
+        assert cover["cluster"].values.ravel().tolist() == raster.read().ravel().tolist() == LABELS
+        np.testing.assert_array_equal(cover["distance"].values.ravel(), [1, 0, np.nan, 2, 1, 3])
+    grouped = pd.read_parquet(SECOND / "grouped.parquet")
+    assert list(grouped) == ["name", "cluster", "distance", "cluster_2", "distance_2", "a", "b"]
+    assert grouped["name"].tolist() == list("wvuyxz")
+
+
+@pytest.mark.parametrize("name", ["model", "labels.zarr", "labels.parquet", "map.zarr"])
+def test_an_earlier_output_is_still_ours_to_overwrite(stored, name):
+    model = daskseed.KMeans.load(stored / "model")
+    if name == "model":
+        model.set_params(max_iter=7).save(stored / name, overwrite=True)
+        assert daskseed.KMeans.load(stored / name).max_iter == 7
+        return
+    model.write_labels(TABLE[3:], stored / name, overwrite=True)
+    found = pd.read_parquet(stored / name)["cluster"] if "parquet" in name else zarr.open_array(stored / name)[:]
+    assert found.tolist() == [1, 1, 1]

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import daskseed
 from daskseed.cli.main import commands
-from tests.formats import csr, cube, frame, to_anndata
+from tests.formats import csr, cube, frame, to_anndata, to_geotiff
 from tests.stores import blobs, write_zarr
 
 ROOT = Path(__file__).parents[1]
@@ -19,15 +20,30 @@ PAGES = {
     str(path.relative_to(ROOT)): path.read_text("utf-8") for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 }
 SAMPLE = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+COPIES = list(range(3000, 3040))
 
 
 def write_inputs(X):
     write_zarr("points.zarr", blobs(groups=20))
-    frame(X).assign(customer=[f"c{i}" for i in range(len(X))]).to_csv("customers.csv", index=False)
-    cube(X).to_netcdf("scene.nc", engine="h5netcdf")
-    to_anndata(Path("cells.zarr"), X=csr(np.abs(X)), obsm={"X_pca": X})
-    Path("vectors").mkdir()
-    pd.DataFrame({"doc": np.arange(len(X)), "embedding": list(X)}).to_parquet("vectors/part.0.parquet")
+    for folder in ("days", "scene", "vectors", "z500"):
+        Path(folder).mkdir()
+    customers = frame(X).assign(customer=[f"c{i}" for i in range(len(X))])
+    customers.to_csv("customers.csv", index=False)
+    for i, day in enumerate(["monday", "tuesday", "wednesday"]):
+        customers[i::3].to_csv(f"days/{day}.csv", index=False)
+    for i, band in enumerate(X.T.reshape(6, 1, 50, 80)):
+        to_geotiff(Path(f"scene/B0{i + 2}.tif"), band)
+    for year in (2025, 2026):
+        season = cube(X).assign_coords(time=pd.date_range(f"{year}-04-01", periods=4, freq="MS"))
+        season.where(season < 25).to_netcdf(f"season-{year}.nc")
+        grid = {"time": pd.date_range(f"{year}-01-01", periods=200), "lat": np.linspace(30, 80, 6), "lon": range(10)}
+        xr.DataArray(X[year % 2 :: 2].reshape(200, 6, 10), grid, name="z").to_netcdf(f"z500/{year}.nc")
+    genes = pd.DataFrame(index=["CD3E", "ACTB", "MS4A1", "LYZ", "NKG7", "CD8A"])
+    to_anndata(Path("cells.zarr"), X=csr(np.abs(X)), obsm={"X_pca": X}, var=genes)
+    vectors = blobs(groups=30, d=64, spread=2)
+    vectors[COPIES] = 2 * vectors[: len(COPIES)]
+    for i, rows in enumerate(np.array_split(np.arange(len(X)), 3)):
+        pd.DataFrame({"doc": rows, "embedding": list(vectors[rows])}).to_parquet(f"vectors/part.{i}.parquet")
 
 
 @pytest.mark.parametrize("page", sorted(name for name, text in PAGES.items() if SAMPLE.search(text)))
@@ -43,6 +59,10 @@ def test_the_samples_run(page, X, tmp_path, monkeypatch, command, cluster_client
             for program, *arguments in map(shlex.split, code.splitlines()):
                 assert program == "daskseed"
                 command(*arguments)
+    if page.endswith("deduplicate.md"):
+        assert sorted(doc % COPIES[0] for doc in names["drop"]) == list(range(len(COPIES)))
+    if page.endswith("weather-regimes.md"):
+        assert pd.read_csv("regimes.csv", parse_dates=["time"])["time"].dt.year.value_counts().tolist() == [200, 200]
 
 
 @pytest.mark.parametrize("page", sorted(PAGES))
@@ -56,7 +76,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_names_every_function_parameter_and_option():
     names = set(daskseed.__all__)
-    for name in set(daskseed.__all__) - {"Dataset", "Elbow", "Proposal"}:
+    for name in set(daskseed.__all__) - {"Dataset", "Elbow", "Proposal", "Sample"}:
         names |= set(inspect.signature(getattr(daskseed, name)).parameters)
     for command in commands.commands.values():
         names |= {flag for option in command.params for flag in option.opts if flag.startswith("-")}

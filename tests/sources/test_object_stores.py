@@ -6,6 +6,7 @@ import traceback
 import uuid
 
 import dask
+import h5py
 import numpy as np
 import pytest
 import s3fs
@@ -13,10 +14,11 @@ import xarray as xr
 import zarr
 
 import daskseed
+from daskseed.sources import plan
 from tests import oracles
 from tests.formats import BAND, STORED, cube, to_zarr
 from tests.s3 import KEY, SECRET
-from tests.stores import write_zarr
+from tests.stores import blobs, write_zarr
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
@@ -46,6 +48,31 @@ def test_requests_overlap_beyond_the_threads(X, store, upload, gate):
     with dask.config.set(scheduler="sync"):
         daskseed.inertia(data, X[:1])
     assert gate.most_active >= 3
+
+
+@pytest.mark.parametrize("bands_first", [False, True])
+@pytest.mark.parametrize("layout", [{}, {"chunks": True}, {"chunks": True, "compression": "lzf", "fletcher32": True}])
+def test_hdf5s_lock_holds_up_no_request(layout, bands_first, tmp_path, upload, gate, monkeypatch):
+    monkeypatch.setattr(plan, "BLOCK_BYTES", 3_000_000)
+    X = blobs(120_000)
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        file.create_dataset("X", data=X.T.reshape(6, -1, 100) if bands_first else X, **layout)
+    data = upload(tmp_path / "x.h5", **({"feature_dim": 0} if bands_first else {}))
+    gate.reset()
+    gate.delay = 0.2
+    assert daskseed.inertia(data, X[:3]) == pytest.approx(oracles.inertia(X, X[:3]))
+    assert gate.most_active >= 3
+    assert len(gate.requests) < 40
+
+
+def test_an_hdf5_file_that_is_rewritten_at_its_url_is_read_afresh(X, tmp_path, upload, server):
+    url = None
+    for name, values in (("a", X), ("b", X[::-1] + 1)):
+        with h5py.File(tmp_path / "x.h5", "w") as file:
+            file[name] = values
+        url = url or upload(tmp_path / "x.h5").source.origin.name
+        s3fs.S3FileSystem(**server[1]).put(str(tmp_path / "x.h5"), url)
+        np.testing.assert_array_equal(daskseed.read(url, storage_options=server[1]).array, values)
 
 
 def test_a_failed_request_is_retried_or_raised_and_never_absent(X, store, upload, gate, on_cluster):

@@ -2,8 +2,8 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,9 @@ import numpy as np
 
 from daskseed.errors import DataError
 from daskseed.extras import require
+from daskseed.files.fetching import FetchedFile
 from daskseed.files.location import File, Location
+from daskseed.sources.arrays.hdf5_ranges import ByteRanges
 from daskseed.sources.arrays.packing import Packing
 from daskseed.sources.arrays.stored import StoredArray, absent_error, absent_rule
 from daskseed.sources.listing import FileWatch, list_files
@@ -20,14 +22,14 @@ from daskseed.sources.plan import Region, within
 
 h5py = require("h5py", "hdf5")
 
-_REMOTE_BLOCK_BYTES = 2**20
-
 
 @contextmanager
-def opened(file: File, cache_bytes: int | None = None) -> Iterator[Any]:
-    with file.reading(), ExitStack() as stack:
-        stream = stack.enter_context(file.open(block_size=_REMOTE_BLOCK_BYTES)) if file.remote else file.path
-        yield stack.enter_context(h5py.File(stream, "r", rdcc_nbytes=cache_bytes))
+def opened(
+    file: File, cache_bytes: int | None = None, fetched: Mapping[tuple[int, int], bytes] | None = None
+) -> Iterator[Any]:
+    stream = FetchedFile(file, fetched or {}) if file.remote else file.path
+    with file.reading(), h5py.File(stream, "r", rdcc_nbytes=cache_bytes) as root:
+        yield root
 
 
 def local_file(path: str) -> File:
@@ -155,13 +157,15 @@ class Hdf5Array(StoredArray):
         self._unwritten = _unwritten(dataset)
         self.has_gaps = self._unwritten is not None and self._absent == "skip"
         self._cache_bytes = _cache_bytes(dataset)
+        self._ranges = ByteRanges(dataset) if file.remote else None
 
     def read(self, region: Region) -> tuple[np.ndarray, list[Region]]:
         absent = self._unwritten.within(region) if self._unwritten else []
         if absent and self._absent == "raise":
             place = ", ".join(f"{part.start}:{part.stop}" for part in absent[0])
             raise absent_error(f"the part {self._name}[{place}]", self._file.name, self._fill)
-        with opened(self._file, self._cache_bytes) as file:
+        fetched = self._ranges.fetch(self._file, region) if self._ranges else None
+        with opened(self._file, self._cache_bytes, fetched) as file:
             values = file[self._name][region]
         gaps = [within(part, region) for part in absent]
         for gap in gaps:

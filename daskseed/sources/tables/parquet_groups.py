@@ -9,9 +9,9 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from fsspec.utils import merge_offset_ranges
 
 from daskseed.extras import require
+from daskseed.files.fetching import fetch_ranges
 from daskseed.files.location import File
 from daskseed.sources.plan import block_rows
 from daskseed.sources.schema import RowIds
@@ -23,9 +23,7 @@ from daskseed.sources.tables.columns import Roles
 parquet = require("pyarrow.parquet", "tables")
 
 _BUFFER_BYTES = 2**20
-# Ranges this close are fetched as one, up to this size.
 _MOST_GAP_BYTES = 2**12
-_MOST_RANGE_BYTES = 8 * 2**20
 _FILES_AT_ONCE = 8
 _PARTS_OF_BLOCK = 8
 
@@ -69,18 +67,14 @@ def footer(file: File, token: str) -> Any:
 
 
 def _fetch(file: File, metadata: Any, groups: Sequence[int], names: Sequence[str]) -> dict[tuple[int, int], bytes]:
-    """The bytes of some columns of some groups, with all the requests in flight at once."""
+    """The bytes of some columns of some groups."""
     paths = [metadata.schema.column(i).path for i in range(metadata.num_columns)]
     prefixes = tuple(f"{name}." for name in names)
     leaves = [i for i, path in enumerate(paths) if f"{path}.".startswith(prefixes)]
     chunks = [metadata.row_group(group).column(leaf) for group in groups for leaf in leaves]
     starts = [min(chunk.dictionary_page_offset or file.size, chunk.data_page_offset) for chunk in chunks]
     stops = [start + chunk.total_compressed_size for start, chunk in zip(starts, chunks, strict=True)]
-    ranges = merge_offset_ranges([file.path] * len(starts), starts, stops, _MOST_GAP_BYTES, _MOST_RANGE_BYTES)
-    fetched = file.location.fs.cat_ranges(*ranges, on_error="raise")
-    if failure := next((data for data in fetched if isinstance(data, Exception)), None):
-        raise failure
-    return dict(zip(zip(*ranges[1:], strict=True), fetched, strict=True))
+    return fetch_ranges(file, starts, stops, _MOST_GAP_BYTES)
 
 
 def _rows_in_file(metadata: Any, groups: Sequence[int]) -> np.ndarray:

@@ -1,0 +1,63 @@
+"""Where an HDF5 dataset's values lie in its file, so that those of a region can be fetched at once."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from daskseed.files.fetching import fetch_ranges
+from daskseed.files.location import File
+from daskseed.sources.plan import Region, extents
+
+# HDF5 reads at least this much of a dataset that has no chunks.
+_SIEVE_BYTES = 2**16
+# Values that lie in many short runs would bring the gaps between them along.
+_MOST_COPIES = 2
+_SPARE_BYTES = 16 * 2**20
+
+
+class ByteRanges:
+    def __init__(self, dataset: Any) -> None:
+        self._shape = dataset.shape
+        self._chunks = dataset.chunks
+        self._item_bytes = dataset.dtype.itemsize
+        self._start = dataset.id.get_offset()  # None unless the values lie in one run
+        if dataset.chunks:
+            # HDF5 finds one chunk's place by going through all those before it, so they are listed once.
+            grid = [math.ceil(length / size) for length, size in zip(self._shape, self._chunks, strict=True)]
+            self._ranges = np.zeros((*grid, 2), np.int64)
+            dataset.id.chunk_iter(self._note)
+
+    def _note(self, chunk: Any) -> None:
+        place = tuple(offset // size for offset, size in zip(chunk.chunk_offset, self._chunks, strict=True))
+        self._ranges[place] = chunk.byte_offset, chunk.byte_offset + chunk.size
+
+    def fetch(self, file: File, region: Region) -> dict[tuple[int, int], bytes]:
+        """A region's bytes. Other threads can use HDF5 meanwhile."""
+        most_bytes = _MOST_COPIES * math.prod(extents(region)) * self._item_bytes + _SPARE_BYTES
+        with file.reading():
+            return fetch_ranges(file, *self._of(region), _SIEVE_BYTES, most_bytes)
+
+    def _of(self, region: Region) -> tuple[list[int], list[int]]:
+        """The starts and the stops."""
+        if not self._chunks:
+            return ([], []) if self._start is None else self._runs(region)
+        cells = tuple(
+            slice(part.start // size, math.ceil(part.stop / size))
+            for part, size in zip(region, self._chunks, strict=True)
+        )
+        ranges = self._ranges[cells].reshape(-1, 2)
+        starts, stops = ranges[ranges[:, 1] > 0].T
+        return starts.tolist(), stops.tolist()
+
+    def _runs(self, region: Region) -> tuple[list[int], list[int]]:
+        """A run for each index along the axes before the last one that the region cuts."""
+        cut = max((axis for axis, part in enumerate(region) if part.stop - part.start < self._shape[axis]), default=0)
+        firsts = np.zeros(1, np.int64)
+        for part, length in zip(region[:cut], self._shape, strict=False):
+            firsts = (firsts[:, None] * length + np.arange(part.start, part.stop)).ravel()
+        step = math.prod(self._shape[cut + 1 :]) * self._item_bytes
+        starts = self._start + (firsts * self._shape[cut] + region[cut].start) * step
+        size = (region[cut].stop - region[cut].start) * step
+        end = self._start + math.prod(self._shape) * self._item_bytes
+        return starts.tolist(), np.minimum(starts + size + _SIEVE_BYTES, end).tolist()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from daskseed.kernels import buffers, dense, products, sparse
-from daskseed.kernels.norms import LARGEST, SQUARES
+from daskseed.kernels.norms import SQUARES, for_tiles
 from daskseed.kernels.rows import Rows, for_kernel, is_sparse
 from daskseed.kernels.several import least_of_columns
 
@@ -142,8 +142,10 @@ def costs_to(rows: Rows, center: np.ndarray, norm: int) -> np.ndarray:
 
 def paired_costs(a: np.ndarray, b: np.ndarray, norm: int) -> np.ndarray:
     """The cost between each point of one array and the same of another."""
-    gaps = np.abs(np.subtract(a, b, dtype=np.float64))
-    return np.asarray(gaps.max(axis=1) if norm == LARGEST else (gaps**2 if norm == SQUARES else gaps).sum(axis=1))
+    dtype = np.result_type(a, b, np.float32)
+    a, b = (for_kernel(points.astype(dtype, copy=False)) for points in np.broadcast_arrays(a, b))
+    dense.paired_costs(a, b, for_tiles(norm), costs := np.empty(len(a)))
+    return costs
 
 
 def sum_by_label(rows: Rows, picks: np.ndarray, labels: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:

@@ -23,6 +23,12 @@ def _costs_to(rows: np.ndarray, center: np.ndarray, norm: int, costs: np.ndarray
         costs[i] = tiles.cost(rows, i, center, 0, norm)
 
 
+@kernel
+def paired_costs(a: np.ndarray, b: np.ndarray, norm: int, costs: np.ndarray) -> None:
+    for i in range(len(a)):
+        costs[i] = tiles.cost(a, i, b, i, norm)
+
+
 def results_for(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Room for labels, costs and second costs."""
     return buffers.empty(count, np.int32), buffers.empty(count), buffers.empty(count)

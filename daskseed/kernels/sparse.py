@@ -7,13 +7,18 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from daskseed.kernels.jit import inner, kernel
+from daskseed.kernels import dense
+from daskseed.kernels.jit import borrowed, inner, kernel
 from daskseed.kernels.norms import ABSOLUTES, LARGEST, SQUARES
+from daskseed.kernels.panels import tiles
+from daskseed.kernels.rows import as_rows, for_kernel
 
 Csr: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 # A corrected cost below this share of the zero row's has lost too many digits to be trusted.
 _CANCELLED = 1e-7
+# The centres of wide rows outgrow the cache, so their columns are fetched this many non-zeros ahead.
+_AHEAD = 8
 
 
 class Columns(NamedTuple):
@@ -26,14 +31,12 @@ class Columns(NamedTuple):
 
 def lay_out(centers: np.ndarray, norm: int) -> Columns:
     by_size = np.empty((0, 0), np.int64)
-    if norm == SQUARES:
-        zero_costs = np.einsum("ij,ij->i", centers, centers, dtype=np.float64)
-    elif norm == ABSOLUTES:
-        zero_costs = np.abs(centers).sum(axis=1, dtype=np.float64)
-    else:
+    if norm == LARGEST:
         zero_costs = np.zeros(len(centers))
         by_size = np.argsort(-np.abs(centers), axis=1)
-    return Columns(np.array(centers.T, order="C"), zero_costs, by_size)
+    else:
+        zero_costs = dense.costs_to(centers, for_kernel(np.zeros((1, centers.shape[1]))), norm)
+    return Columns(for_kernel(as_rows(centers.T, centers.dtype)), zero_costs, by_size)
 
 
 @inner
@@ -74,9 +77,9 @@ def costs_from(rows: Csr, i: int, others: np.ndarray, norm: int, out: np.ndarray
         zero_cost = _add_up(zero_cost, np.float64(data[p]), norm)
     for slot, other in enumerate(others):
         total = zero_cost
-        for p in range(indptr[other], indptr[other + 1]):
+        for p in range(np.uint64(indptr[other]), np.uint64(indptr[other + 1])):
             x = np.float64(data[p])
-            y = spread[min(indices[p], len(spread) - 1)]
+            y = spread[np.uint32(min(indices[p], len(spread) - 1))]
             total += x * (x - 2.0 * y) if norm == SQUARES else abs(x - y) - abs(y)
         trusted = norm != LARGEST and total >= _CANCELLED * zero_cost
         out[slot] = total if trusted else pair_cost(rows, i, other, norm)
@@ -87,6 +90,8 @@ def _add_squares(rows: Csr, start: int, stop: int, values: np.ndarray, out: np.n
     """Correct the costs for a multiple of four non-zeros; taking them together keeps several loads in flight."""
     data, indices, _ = rows
     for p in range(start, stop, 4):
+        for later in range(p + _AHEAD, min(p + _AHEAD + 4, len(indices))):
+            tiles.prefetch(values, indices[later])
         w = np.float64(data[p])
         x = np.float64(data[p + 1])
         y = np.float64(data[p + 2])
@@ -101,6 +106,17 @@ def _add_squares(rows: Csr, start: int, stop: int, values: np.ndarray, out: np.n
 
 
 @inner
+def _squares_at_one(rows: Csr, start: int, stop: int, values: np.ndarray) -> float:
+    """The same for a single centre, as every sampling read has."""
+    data, indices, _ = rows
+    total = 0.0
+    for p in range(np.uint64(start), np.uint64(stop)):
+        x = np.float64(data[p])
+        total += x * (x - 2.0 * values[np.uint32(indices[p]), 0])
+    return total
+
+
+@inner
 def _row_costs(rows: Csr, i: int, centers: Columns, norm: int, spread: np.ndarray, out: np.ndarray) -> None:
     """Write row i's cost at every centre. `spread` is d zeros, and is left so."""
     data, indices, indptr = rows
@@ -110,9 +126,10 @@ def _row_costs(rows: Csr, i: int, centers: Columns, norm: int, spread: np.ndarra
         out[c] = zero_costs[c]
     start = indptr[i]
     stop = indptr[i + 1]
-    for p in range(start, stop):
-        spread[indices[p]] = data[p]
-    if norm == SQUARES:
+    if norm == SQUARES and k == 1:
+        out[0] += _squares_at_one(rows, start, stop, values)
+        start = stop
+    elif norm == SQUARES:
         start = stop - (stop - start) % 4
         _add_squares(rows, indptr[i], start, values, out)
     for p in range(start, stop):
@@ -127,6 +144,13 @@ def _row_costs(rows: Csr, i: int, centers: Columns, norm: int, spread: np.ndarra
         else:
             for c in range(k):
                 out[c] = _add_up(out[c], x - values[j, c], norm)
+    needs_zeros = norm == LARGEST
+    for c in range(k):
+        needs_zeros |= out[c] < _CANCELLED * zero_costs[c]
+    if not needs_zeros:
+        return
+    for p in range(indptr[i], indptr[i + 1]):
+        spread[indices[p]] = data[p]
     for c in range(k):
         if norm == LARGEST:
             for rank in range(width):
@@ -144,6 +168,7 @@ def _row_costs(rows: Csr, i: int, centers: Columns, norm: int, spread: np.ndarra
 @kernel
 def nearest(rows: Csr, picks: np.ndarray, centers: Columns, norm: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each picked row's nearest centre, its cost there, and its cost at the next nearest."""
+    rows, centers = borrowed((rows, centers))
     labels = np.empty(len(picks), np.int32)
     costs = np.empty(len(picks))
     second_costs = np.empty(len(picks))

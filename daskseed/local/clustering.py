@@ -5,9 +5,9 @@ import copy
 import numpy as np
 
 from daskseed.kernels import walks
-from daskseed.kernels.centers import Centers, costs_to
+from daskseed.kernels.centers import Centers, costs_to, paired_costs
 from daskseed.kernels.keyed import Randomness
-from daskseed.kernels.norms import SQUARES
+from daskseed.kernels.norms import ABSOLUTES, SQUARES
 from daskseed.local.centers import cluster_centers
 from daskseed.local.threads import search_work
 from daskseed.local.weighted_sample import WeightedSample
@@ -138,23 +138,24 @@ class Clustering:
         if len(empty):
             costliest = np.argsort(-self.costs * sample.weights, kind="stable")[: len(empty)]
             self._means[empty] = sample.dense(costliest)
-        shifts = self._means - self.centers.astype(np.float64)
         if sample.space.norm == SQUARES:
-            savings = weights * (shifts**2).sum(axis=1)
+            savings = weights * paired_costs(self._means, self.centers, SQUARES)
         else:  # near its least, any cost is quadratic in the shift
-            savings = (weights * np.abs(shifts).sum(axis=1)) ** 2 / np.where(cluster_costs > 0, cluster_costs, np.inf)
+            lengths = paired_costs(self._means, self.centers, ABSOLUTES)
+            savings = (weights * lengths) ** 2 / np.where(cluster_costs > 0, cluster_costs, np.inf)
         # A centre that costs nothing stays: the mean of its one point could round away from it.
         is_worth_moving = (savings > tolerance * cluster_costs.mean()) & (cluster_costs > 0)
         moved = np.flatnonzero(is_worth_moving | (weights == 0))
         if not len(moved):
             return False
         # Where clusters overlap, a centre creeps one way for many steps; so it overshoots while it does.
-        is_creeping = ((shifts[moved] * self._last_moves[moved]).sum(axis=1) > 0) & (weights[moved] > 0)
+        shifts = self._means[moved] - self.centers[moved].astype(np.float64)
+        is_creeping = (np.vecdot(shifts, self._last_moves[moved]) > 0) & (weights[moved] > 0)
         self.centers[moved] = self._means[moved]
-        self._last_moves[moved] = shifts[moved]
+        self._last_moves[moved] = shifts
         if tolerance and sample.space.norm == SQUARES:
             creeping = moved[is_creeping]
-            beyond = self._means[creeping] + _OVERSHOOT * shifts[creeping]
+            beyond = self._means[creeping] + _OVERSHOOT * shifts[is_creeping]
             self.centers[creeping] = self._projected(beyond, otherwise=self._means[creeping])
         self._reassign(moved)
         return True

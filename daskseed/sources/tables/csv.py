@@ -8,8 +8,9 @@ import bisect
 import io
 import itertools
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -136,7 +137,7 @@ class _Text(io.RawIOBase):
         self._text.close()
 
 
-def _cells(file: File, layout: CsvLayout, options: Options) -> Iterator[Any]:
+def _cells(file: File, layout: CsvLayout, options: Options) -> Generator[Any, None, None]:
     """The rows below the header, as Arrow batches of text. A short row is padded with nulls."""
     names = list(map(str, range(len(layout.columns))))
     # A block must hold a whole row, and all the lines above the first.
@@ -157,6 +158,15 @@ def _cells(file: File, layout: CsvLayout, options: Options) -> Iterator[Any]:
         except pa.ArrowInvalid as error:
             raise _parse_error(str(error), file) from None
     raise _open_quote(file)
+
+
+def _one_ahead(batches: Generator[Any, None, None]) -> Iterator[Any]:
+    """Split the next batch into cells on another thread, while this one's are turned into numbers."""
+    with closing(batches), ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
 
 
 def _parse_error(message: str, file: File) -> DataError:
@@ -264,7 +274,7 @@ def _batches(file: File, layout: CsvLayout, roles: Roles, options: Options) -> I
             else pa.array(numbers([name]).ravel(), from_pandas=True)
         )
 
-    for parsed in _cells(file, layout, options):
+    for parsed in _one_ahead(_cells(file, layout, options)):
         cells = _without_blank_rows(parsed, keep_separators=options.missing == "skip")
         rows = np.arange(first_row, first_row + len(cells))
         _check_quotes(cells, layout, file, first_row)

@@ -1,10 +1,13 @@
 """The papers' methods: speed, and the published quality."""
 
+import os
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import dask.array as da
 import dask.system
@@ -32,6 +35,12 @@ import time, dask.array, numba, numpy, scipy.sparse, threadpoolctl, zarr
 started = time.perf_counter()
 import daskseed
 daskseed.afkmc2([[1, 2], [1, 4], [1, 0], [4, 2], [4, 4], [4, 0]], 2)
+print(time.perf_counter() - started)
+"""
+FIRST_SEED = """
+import sys, time, daskseed
+seed, started = daskseed.seed, time.perf_counter()
+seed(sys.argv[1], 200)
 print(time.perf_counter() - started)
 """
 
@@ -106,6 +115,7 @@ def small_data(settings):
 
 def start_up(settings):
     heading("Start-up")
+    path = store_a(settings)
     command = [Path(sys.executable).with_name("daskseed"), "--help"]
     (usage,) = race(settings.repeats, lambda: subprocess.run(command, capture_output=True, check=True))
     line("`daskseed --help`", seconds(usage))
@@ -114,6 +124,13 @@ def start_up(settings):
         "A six-row call in a new process, beyond importing the dependencies",
         seconds(call),
     )
+    for what, warms in (("an empty cache", False), ("`daskseed warm`", True)):
+        cache = tempfile.mkdtemp(dir=settings.scratch)
+        with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=cache):
+            if warms:
+                took, _ = timed(partial(subprocess.run, [command[0], "warm"], capture_output=True, check=True))
+                line("`daskseed warm`", seconds(took))
+            line(f"A first `seed` of store A, k=200, after {what}", seconds(in_new_process(FIRST_SEED, path)[0]))
 
 
 def kdd_table(settings, runs=100):

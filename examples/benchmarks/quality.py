@@ -12,8 +12,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 import zarr
 from harness import compare, cost, heading, line, logged_reads, race, seconds, timed
-from inputs import ROWS_A, USUAL_K, grouped_store, public_set, store_a
-from papers import bare_scan
+from inputs import REAL_SETS, ROWS_A, USUAL_K, grouped_store, public_set, store_a
+from papers import bare_scan, decompress_only
 from sklearn.cluster import KMeans, MiniBatchKMeans, kmeans_plusplus
 
 import daskseed
@@ -38,31 +38,46 @@ def converged(X, k, seeds):
     return np.mean([CONVERGED[key] for key in keys.values()])
 
 
-def seed_cost(settings):
-    seeds, ratios = range(max(10, settings.repeats)), []
-    heading(f"Cost of `seed` against scikit-learn's converged `KMeans(n_init=1)`: mean of {len(seeds)} seeds (worst)")
-    hard = [(case.__name__, X, X, k) for case in (hard_cases.heavy_tails, hard_cases.islands) for X, k in [case()]]
-    for name, given, X, k in [*data_sets(settings), *hard]:
+def cost_table(title, sets, seeds):
+    heading(
+        f"{title}: cost of `seed`; of scikit-learn's converged `KMeans`. Mean of {len(seeds)} seeds (worst)",
+        ("daskseed", "Peer", "Ratio", "Rows ÷ sample", "Reads"),
+    )
+    for name, given, X, k in sets:
         with logged_reads() as reads:
             ours = [cost(X, daskseed.seed(given, k, random_state=seed)) for seed in seeds]
         peer = converged(X, k, seeds)
-        ratios.append(np.mean(ours) / peer)
-        line(
-            f"{name}, k={k}",
-            f"{np.mean(ours):.4g}, {max(reads):g} read",
-            f"{peer:.4g}",
-            f"{ratios[-1]:.3f} ({max(ours) / peer:.3f})",
-        )
-    mean = np.exp(np.mean(np.log(ratios)))
-    line("Geometric mean", "", "", f"{mean:.3f}")
+        ratio = f"{np.mean(ours) / peer:.3f} ({max(ours) / peer:.3f})"
+        share = len(X) / max(300 * k, 20_000)
+        line(f"{name}, k={k}", f"{np.mean(ours):.4g}", f"{peer:.4g}", ratio, f"{share:.1f}", f"{max(reads):g}")
+
+
+def sampled_sets(settings):
+    yield "kdd04_bio", *public_set(settings, "kdd04_bio.zarr")[:2], 50
+    for name, k in (("patches", 100), ("MiniLM", 100), ("mBERT", 64)):
+        X = REAL_SETS[name]()
+        yield name, X, X, k
+    for case in (hard_cases.heavy_tails, hard_cases.islands):
+        X, k = case()
+        yield case.__name__, X, X, k
+
+
+def seed_cost(settings):
+    cost_table("Data of at least five times the sample", sampled_sets(settings), range(3))
+    cost_table("Smaller data", data_sets(settings), range(10))
+
+
+def seeding_and_scans(path):
+    return partial(daskseed.seed, path, 200), partial(bare_scan, path), partial(decompress_only, path)
 
 
 def seed_time(settings):
     heading("Time of `seed`, k=200")
     path = store_a(settings)
     with logged_reads() as reads:
-        ours, scan = race(2 * settings.repeats, lambda: daskseed.seed(path, 200), lambda: bare_scan(path))
+        ours, scan, limit = race(2 * settings.repeats, *seeding_and_scans(path))
     compare("Store A; a bare `da.from_zarr` scan", ours, scan)
+    compare("The same; reading and decompressing alone", ours, limit)
     line("Reads of store A, at most", f"{max(reads):g}")
     X = zarr.open_array(path)[:]
     peer, (centers, _) = timed(partial(kmeans_plusplus, X, 200, random_state=0))
@@ -71,10 +86,9 @@ def seed_time(settings):
     line("Cost of the same", f"{ours:.4g}", f"{peer:.4g}", f"{ours / peer:.3f}")
     del X
     large = grouped_store(settings.scratch / "ten.zarr", 10 * ROWS_A)
-    compare(
-        "Ten times store A; a bare scan",
-        *race(3, lambda: daskseed.seed(large, 200), lambda: bare_scan(large)),
-    )
+    ours, scan, limit = race(3, *seeding_and_scans(large))
+    compare("Ten times store A; a bare scan", ours, scan)
+    compare("The same; reading and decompressing alone", ours, limit)
     shutil.rmtree(large)
 
 

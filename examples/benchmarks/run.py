@@ -5,8 +5,10 @@ import tempfile
 from pathlib import Path
 
 import formats
+import jobs
 import large_k
 import lloyd
+import object_store
 import papers
 import quality
 import scale
@@ -14,7 +16,7 @@ from harness import Settings, SkippedError, describe_machine
 
 BENCHMARKS = {
     function.__name__: function
-    for module in (papers, quality, large_k, lloyd, formats, scale)
+    for module in (papers, quality, large_k, lloyd, jobs, formats, object_store, scale)
     for function in module.BENCHMARKS
 }
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
+import dask
 import numpy as np
 import psutil
 import zarr
@@ -102,6 +103,25 @@ def tiny_chunks(settings):
     line("Until the first chunk is asked for", seconds(start))
 
 
+def workers_against_threads(settings):
+    heading("Three times store A, k=200: two workers; two threads")
+    path, start = grouped_store(settings.scratch / "three.zarr", 3 * ROWS_A), grouped_rows(200)
+    calls = {
+        "`seed`": partial(daskseed.seed, path, 200, random_state=0),
+        "`afkmc2`": partial(daskseed.afkmc2, path, 200, random_state=0),
+        "A Lloyd step and the final cost": partial(daskseed.KMeans(200, init=start, max_iter=1).fit, path),
+    }
+
+    def on(scheduler, call):
+        with dask.config.set(scheduler=scheduler), warnings.catch_warnings(action="ignore"):
+            call()
+
+    with cluster(settings.scratch, 2) as client:
+        for name, call in calls.items():
+            compare(name, *race(settings.repeats, partial(on, client, call), partial(on, "threads", call)))
+    shutil.rmtree(path)
+
+
 def two_workers(settings):
     path, start = grouped_store(settings.scratch / "five.zarr", 5 * ROWS_A), grouped_rows(200)
     calls = {
@@ -161,4 +181,4 @@ def print_model(rate, serial, per_task, first_graph, network=1e9, summary=20e6):
             print(f"| {size / 1e12:g} TB | {workers:,} | " + " | ".join(f"{part:,.0f} s" for part in parts) + " |")
 
 
-BENCHMARKS = (beyond_memory, billion_rows, tiny_chunks, two_workers)
+BENCHMARKS = (beyond_memory, billion_rows, tiny_chunks, workers_against_threads, two_workers)

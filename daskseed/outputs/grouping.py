@@ -17,6 +17,7 @@ from daskseed.engine.job import Job
 from daskseed.engine.scheduler import current_scheduler
 from daskseed.extras import require
 from daskseed.files.draft import Place
+from daskseed.kernels import buffers
 from daskseed.kernels.keyed import Randomness
 from daskseed.outputs.parquet_parts import pa, part_name, write_part
 from daskseed.outputs.row_tables import RowTables
@@ -69,6 +70,7 @@ class _SortBlocks(ListReduction[tuple[int, np.ndarray]]):
 
 def _cut(scratch: Place, bounds: np.ndarray, first: int) -> Any:
     """A block's piece for each file."""
+    buffers.release()  # the read is over, and the shuffle needs the room
     with scratch.writing(), (scratch / str(first)).open("rb") as file:
         table = pa.ipc.open_stream(file.read()).read_all()
     edges = np.array([0, *np.searchsorted(_keys(table), bounds), len(table)])

@@ -1,4 +1,5 @@
 import logging
+import sys
 from pathlib import Path
 
 import dask
@@ -26,6 +27,13 @@ def public_data(request):
     if not folder.is_dir():
         pytest.skip("the public data sets are not here; give their folder as --data")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def no_figure_stays_open():
+    yield
+    if "matplotlib.pyplot" in sys.modules:
+        sys.modules["matplotlib.pyplot"].close("all")
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ _LEAST_CENTERS = 24
 _LEAST_WORK = 10**6
 # From this width and number of centres on, a panel outgrows the cache and BLAS is worth its set-up.
 _BLAS_WIDTH = 512
-_BLAS_CENTERS = 128
+_BLAS_CENTERS = 256
 _TILE_ROWS = 512
 _TILE_CENTERS = 1024
 _CENTERS_FOR_ORIGIN = 16

@@ -13,6 +13,8 @@ from daskseed.kernels.probing import ProbedCenters, members_of
 _SWEEPS = 8
 # A group that is this many times as large as it should be is cut again.
 _OVERSIZE = 2
+# Those cuts add groups, so the first cut makes fewer, by this factor.
+_ROOM = 1.12
 
 
 def probed(points: np.ndarray, norm: int, n_probe: int | None) -> Centers:
@@ -25,7 +27,7 @@ def probed(points: np.ndarray, norm: int, n_probe: int | None) -> Centers:
 
 def _groups(points: np.ndarray, count: int) -> np.ndarray:
     """Each centre's group. They follow from the centres alone, so a saved model gives the same labels."""
-    usual_size = len(points) / count
+    usual_size = _ROOM * len(points) / count
     groups = np.empty(len(points), np.int32)
     space = Workspace.like(points)
     waiting = [np.argsort(Randomness(0).uniforms(len(points)))]

@@ -14,7 +14,7 @@ import zarr
 from harness import compare, cost, heading, line, logged_reads, race, seconds, timed
 from inputs import REAL_SETS, ROWS_A, USUAL_K, grouped_store, public_set, store_a
 from papers import bare_scan, decompress_only
-from sklearn.cluster import KMeans, MiniBatchKMeans, kmeans_plusplus
+from sklearn.cluster import KMeans, MiniBatchKMeans
 
 import daskseed
 
@@ -79,12 +79,6 @@ def seed_time(settings):
     compare("Store A; a bare `da.from_zarr` scan", ours, scan)
     compare("The same; reading and decompressing alone", ours, limit)
     line("Reads of store A, at most", f"{max(reads):g}")
-    X = zarr.open_array(path)[:]
-    peer, (centers, _) = timed(partial(kmeans_plusplus, X, 200, random_state=0))
-    compare("Store A; scikit-learn's `kmeans_plusplus` in memory", ours, peer)
-    ours, peer = cost(X, daskseed.seed(path, 200, random_state=0)), cost(X, centers)
-    line("Cost of the same", f"{ours:.4g}", f"{peer:.4g}", f"{ours / peer:.3f}")
-    del X
     large = grouped_store(settings.scratch / "ten.zarr", 10 * ROWS_A)
     ours, scan, limit = race(3, *seeding_and_scans(large))
     compare("Ten times store A; a bare scan", ours, scan)

@@ -98,7 +98,7 @@ def tiny_chunks(settings):
     def with_zarr():
         return [array[start : start + 5000].shape for start in range(0, 1_000_000, 5000)]
 
-    compare("`seed`, k=50; reading with Zarr alone", *race(1, partial(daskseed.seed, path, 50), with_zarr))
+    compare("`seed`, k=50; reading with Zarr alone", *race(1, partial(daskseed.seed, path, 50)), timed(with_zarr)[0])
     start = until_first_chunk(array.shape, array.chunks, path)
     line("Until the first chunk is asked for", seconds(start))
 

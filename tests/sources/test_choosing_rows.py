@@ -1,5 +1,7 @@
 """Lists, patterns and filters; files of vectors; and cells with their names."""
 
+import datetime
+
 import anndata
 import dask.dataframe as dd
 import duckdb
@@ -118,3 +120,32 @@ def test_cells_keep_their_names_and_genes_can_be_picked(form, kind, tmp_path, on
         daskseed.read(given, columns=["a", "CD4"])
     with pytest.raises(ValueError, match="choose one of 'X', 'obsm/X_pca'"):
         daskseed.read(given, component="pca")
+
+
+HOURS = pd.DataFrame({"x": np.arange(72.0) ** 0.5, "t": pd.date_range("2025-01-01", periods=72, freq="h")})
+HOURS = HOURS.assign(day=HOURS["t"].dt.strftime("%Y-%m-%d"), big=2**60 + np.arange(72), kind=["a", "b", None] * 24)
+
+
+@pytest.mark.parametrize("form", ["t.csv", "t.parquet", "pandas", "polars", "lazy"])
+def test_a_filter_keeps_the_same_rows_in_every_format(form, tmp_path):
+    HOURS.to_csv(tmp_path / "t.csv", index=False, date_format="%Y-%m-%dT%H:%M:%S")
+    HOURS.to_parquet(tmp_path / "t.parquet", row_group_size=10)
+    categories = polars.from_pandas(HOURS).with_columns(polars.col("kind").cast(polars.Categorical))
+    source = {"pandas": HOURS, "polars": categories, "lazy": categories.lazy()}.get(form, tmp_path / form)
+    for condition, rows in [
+        (("t", "<", datetime.datetime(2025, 1, 2, 12)), range(36)),
+        (("t", ">=", np.datetime64("2025-01-03")), range(48, 72)),
+        (("day", ">=", pd.Timestamp("2025-01-02")), range(24, 72)),
+        (("day", "in", [datetime.date(2025, 1, 2)]), range(24, 48)),
+        (("big", "==", str(2**60 + 1)), [1]),
+        (("big", ">", 2**60 + 69), [70, 71]),
+        (("kind", "!=", "a"), range(1, 72, 3)),
+    ]:
+        found = daskseed.read(source, columns="x", id="kind", filters=[condition]).array
+        np.testing.assert_allclose(np.ravel(found.compute()), np.sqrt(rows), err_msg=str(condition))
+
+
+def test_dates_that_could_be_read_two_ways_are_not_compared(tmp_path):
+    HOURS.to_csv(tmp_path / "t.csv", index=False, date_format="%m/%d/%Y")
+    with pytest.raises(ValueError, match="write dates as 2025-01-31"):
+        daskseed.read(tmp_path / "t.csv", columns="x", filters=[("t", "<", datetime.date(2025, 1, 2))])

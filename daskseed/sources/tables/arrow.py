@@ -25,6 +25,13 @@ def plain_type(kind: Any) -> Any:
     return pa.large_string() if pa.types.is_string_view(kind) else kind
 
 
+def plain(values: Any) -> Any:
+    """Values in their `plain_type`."""
+    if pa.types.is_dictionary(values.type):  # Arrow cannot decode one of views, which Polars makes
+        values = values.cast(pa.dictionary(values.type.index_type, plain_type(values.type)))
+    return values.cast(plain_type(values.type))
+
+
 def describe(name: str, kind: Any, is_index: bool = False) -> Column:
     """A column's description. A list of variable length has width 0 until a row of it is seen."""
     kind = _storage(kind)

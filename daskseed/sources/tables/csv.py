@@ -10,7 +10,7 @@ import itertools
 import re
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -267,12 +267,16 @@ def _batches(file: File, layout: CsvLayout, roles: Roles, options: Options) -> I
         return _numbers(cells, [place[name] for name in names], layout, file, rows)
 
     def compared(name: str) -> Any:
-        is_text = layout.columns[place[name]].dtype is None
-        return (
-            compute.utf8_trim_whitespace(cells.column(place[name]))
-            if is_text
-            else pa.array(numbers([name]).ravel(), from_pandas=True)
-        )
+        """A column as a table would hold it: with nulls for its gaps, and with all the digits of whole numbers."""
+        texts = compute.utf8_trim_whitespace(cells.column(place[name]))
+        dtype = layout.columns[place[name]].dtype
+        if dtype is None:
+            return compute.if_else(_is_filled(texts), texts, None)
+        values = numbers([name]).ravel()
+        if dtype.kind == "i" and (np.abs(values) >= 2**53).any():
+            with suppress(pa.ArrowInvalid):
+                return compute.if_else(np.isnan(values), None, texts).cast(pa.int64())
+        return pa.array(values, from_pandas=True)
 
     for parsed in _one_ahead(_cells(file, layout, options)):
         cells = _without_blank_rows(parsed, keep_separators=options.missing == "skip")

@@ -1,61 +1,93 @@
 """Which rows meet a filter. Arrow compares, and a filter's values never become part of a query's text."""
 
-from collections.abc import Sequence
+import datetime
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from daskseed.errors import ArgumentError, DataError
-from daskseed.extras import require
 from daskseed.sources.options import Condition
-from daskseed.sources.tables.arrow import pa
+from daskseed.sources.tables.arrow import compute, pa, plain, plain_type
 
 Filters: TypeAlias = Sequence[Sequence[Condition]]
 """A row must meet all the conditions of any one group."""
 
 _ARROW_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError, OverflowError)
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "==": operator.eq,
+    "=": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "in": lambda column, values: column.isin(values),
+    "not in": lambda column, values: ~column.isin(values),
+}
 
 
 def _comparable(value: Any, kind: Any) -> Any:
     """A value in terms of its column. From a command line, or a folder's name, every value starts as text."""
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     if value is None or pa.types.is_null(kind):
         return value
     if "string" in str(kind):
         return str(value)
     if pa.types.is_floating(kind) and (isinstance(value, bool) or str(value).lower() in ("true", "false")):
         return float(str(value).lower() == "true")
+    if pa.types.is_floating(kind) and isinstance(value, int):
+        return float(value)
+    if pa.types.is_timestamp(kind) and type(value) is datetime.date:
+        return datetime.datetime.combine(value, datetime.time())
     if not isinstance(value, str):
         return value
     is_fraction = pa.types.is_integer(kind) and not value.lstrip("+-").isdecimal()
     return pa.scalar(value).cast(pa.float64() if is_fraction else kind).as_py()
 
 
+def _condition(name: str, relation: str, given: Any, schema: Any) -> Any:
+    is_set = relation in ("in", "not in")
+    values = [
+        value.astype("datetime64[us]").item() if isinstance(value, np.datetime64) else value
+        for value in (given if is_set else [given])
+    ]
+    column = compute.field(name)
+    kind = plain_type(schema.field(name).type)
+    # As text, the same moment has many spellings, and those sort in other ways.
+    if "string" in str(kind) and (moments := [value for value in values if isinstance(value, datetime.date)]):
+        kind = pa.timestamp("us", "UTC" if getattr(moments[0], "tzinfo", None) else None)
+        column = column.cast(pa.large_string()).cast(kind)
+    try:
+        values = [_comparable(value, kind) for value in values]
+        condition = _COMPARISONS[relation](column, values if is_set else values[0])
+        schema.empty_table().select([name]).filter(condition)
+    except _ARROW_ERRORS:
+        raise ArgumentError(
+            f"filters= compares column {name!r}, of type {kind}, with {given!r}; use a value of that type."
+        ) from None
+    return condition
+
+
 def expression(filters: Filters, schema: Any) -> Any:
     """The filters as an Arrow expression over a table with this schema."""
-
-    def typed(name: str, operator: str, value: Any) -> Condition:
-        kind = schema.field(name).type
-        try:
-            is_set = operator in ("in", "not in")
-            condition = (name, operator, [_comparable(v, kind) for v in value] if is_set else _comparable(value, kind))
-            schema.empty_table().select([name]).filter(parquet.filters_to_expression([condition]))
-        except _ARROW_ERRORS:
-            raise ArgumentError(
-                f"filters= compares column {name!r}, of type {kind}, with {value!r}; use a value of that type."
-            ) from None
-        return condition
-
-    parquet = require("pyarrow.parquet", "tables")
-    return parquet.filters_to_expression([[typed(*condition) for condition in group] for group in filters])
+    groups = (reduce(operator.and_, (_condition(*condition, schema) for condition in group)) for group in filters)
+    return reduce(operator.or_, groups)
 
 
 def matching_rows(table: Any, filters: Filters) -> np.ndarray:
     """The positions of the rows of an Arrow table that meet the filters."""
     names = list(dict.fromkeys(name for group in filters for name, _, _ in group))
     position = "position of " + max(names, key=len)  # longer than any of the names, so it is none of them
-    numbered = pa.table({name: table[name] for name in names} | {position: np.arange(len(table))})
-    return np.sort(numbered.filter(expression(filters, numbered.schema))[position].to_numpy())
+    numbered = pa.table({name: plain(table[name]) for name in names} | {position: np.arange(len(table))})
+    condition = expression(filters, numbered.schema)
+    try:
+        return np.sort(numbered.filter(condition)[position].to_numpy())
+    except pa.ArrowInvalid as error:
+        raise DataError(
+            f"filters= cannot be compared with the data ({error}); write dates as 2025-01-31, or filter by their text."
+        ) from None
 
 
 def given(filters: Filters, constants: Any) -> Filters | None:

@@ -15,7 +15,7 @@ from daskseed.sources.options import TABLE_OPTIONS, Options
 from daskseed.sources.plan import block_rows, plan_parts
 from daskseed.sources.schema import RowIds
 from daskseed.sources.source import Loaded, Source, bytes_per_row, check_not_empty
-from daskseed.sources.tables.arrow import pa, plain_type, table_values, with_list_widths
+from daskseed.sources.tables.arrow import pa, plain, table_values, with_list_widths
 from daskseed.sources.tables.columns import Roles
 from daskseed.sources.tables.filters import check_some_match, matching_rows
 from daskseed.sources.tables.streams import arrow_roles, open_stream
@@ -71,19 +71,15 @@ class _ReadRuns:
     def ids(self, runs: Sequence[_Run]) -> RowIds:
         _, tables, rows = zip(*self._rows(runs, self.roles.ids or self.roles.names[:1]), strict=True)
         columns = {
-            name: pa.chunked_array([chunk for table in tables for chunk in _plain(table[name]).chunks])
+            name: pa.chunked_array([chunk for table in tables for chunk in plain(table[name]).chunks])
             for name in self.roles.ids
         }
         files = np.repeat(np.array([run.file.name for run in runs], object), list(map(len, rows)))
         return RowIds(columns, files, np.concatenate(rows))
 
 
-def _plain(values: Any) -> Any:
-    return values.cast(plain_type(values.type))
-
-
 def _matching(table: Any, roles: Roles) -> np.ndarray:
-    return matching_rows(pa.table({name: _plain(table[name]) for name in roles.filter_names}), roles.filters or ())
+    return matching_rows(pa.table({name: plain(table[name]) for name in roles.filter_names}), roles.filters or ())
 
 
 def _runs(file: File, roles: Roles) -> list[tuple[_Run, int]]:

@@ -14,7 +14,7 @@ from daskseed.sources.options import TABLE_OPTIONS, Options
 from daskseed.sources.plan import plan_blocks
 from daskseed.sources.schema import RowIds
 from daskseed.sources.source import Loaded, Source, bytes_per_row, check_not_empty
-from daskseed.sources.tables.arrow import column_values, describe, pa, plain_type, table_values, with_list_widths
+from daskseed.sources.tables.arrow import column_values, describe, pa, plain, table_values, with_list_widths
 from daskseed.sources.tables.columns import HEAD_ROWS, Roles, choose_roles
 from daskseed.sources.tables.filters import check_some_match, matching_rows
 from daskseed.sources.tables.spool import Batch, serialized, spooled_source
@@ -66,7 +66,7 @@ def _chosen(table: Any, roles: Roles) -> Any:
     """The columns that are used, in plain types, and the rows that meet the filters."""
     features = set(roles.names)
     columns = {name: table[name] for name in roles.all_names}
-    table = pa.table({name: c if name in features else c.cast(plain_type(c.type)) for name, c in columns.items()})
+    table = pa.table({name: c if name in features else plain(c) for name, c in columns.items()})
     return table.take(matching_rows(table, roles.filters)) if roles.filters else table
 
 

@@ -63,7 +63,7 @@ def _file(location: Location, path: str, details: Mapping[str, Any] | None) -> F
     name = location.name
     if path != location.path:
         root = _root(location)
-        shown = name[: len(name.rstrip("/")) - len(location.path.removeprefix(root))].rstrip("/")
+        shown = name[: max(0, len(name.rstrip("/")) - len(location.path.removeprefix(root)))].rstrip("/")
         name = f"{shown}{path.removeprefix(root)}" if shown else path.removeprefix(f"{root}/")
     if details is None:
         if os.path.islink(path) and not os.path.exists(path):

@@ -158,3 +158,37 @@ def test_dask_mls_labels_go_back_to_a_map_or_beside_the_ids():
             assert back.to_dict("list") == {"who": list(table["who"]), "cluster": list(expected)}
     with pytest.raises(ValueError, match="give one for each"):
         data.put_back(np.zeros(4000))
+
+
+def small_field():
+    grid = {"time": pd.date_range("2025-01-01", periods=12), "lat": [10.0, 20], "lon": [0.0, 1, 2]}
+    return xr.DataArray(np.random.default_rng(0).random((12, 2, 3)), grid, name="z")
+
+
+@pytest.mark.parametrize("engine", ["h5netcdf", "scipy"])
+def test_files_of_one_day_each(engine, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    field = small_field()
+    for day in range(12):
+        field[day].to_dataset().assign(w=day + 1.0).to_netcdf(f"day{day}.nc", engine=engine)
+    days = daskseed.read("day*.nc", feature_dim=("lat", "lon"), weight="w")
+    model = daskseed.KMeans(1).fit(days)
+    np.testing.assert_allclose(model.named_centers()[0], np.average(field, axis=0, weights=range(1, 13)))
+    model.write_labels(days, "labels.csv")
+    labels = pd.read_csv("labels.csv", parse_dates=["time"])
+    assert labels["time"].tolist() == field.indexes["time"].tolist()
+    assert labels["file"].tolist() == [f"day{day}.nc" for day in range(12)]
+
+
+def test_stacked_dimensions(tmp_path):
+    field = small_field().stack(point=("lat", "lon"))
+    daskseed.KMeans(1).fit(daskseed.read(field, feature_dim="point")).save(tmp_path / "model")
+    centers = daskseed.KMeans.load(tmp_path / "model").named_centers()
+    np.testing.assert_allclose(centers[0], field.mean("time"))
+    assert centers["lon"].values.tolist() == [0, 1, 2] * 2
+    points = daskseed.read(field, feature_dim="time")
+    model = daskseed.KMeans(2).fit(points)
+    model.write_labels(points, tmp_path / "points.zarr")
+    model.write_labels(points, tmp_path / "points.csv")
+    assert xr.open_zarr(tmp_path / "points.zarr")["lat"].values.tolist() == [10] * 3 + [20] * 3
+    assert pd.read_csv(tmp_path / "points.csv")["cluster"].tolist() == model.labels_.values.tolist()

@@ -1,6 +1,6 @@
 """Cubes in several files, which follow one another along one dimension."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from daskseed.sources.arrays.packing import Packing
 from daskseed.sources.arrays.stored import FileOfRow, Joined, StoredArray, stored_source
 from daskseed.sources.names import listing
 from daskseed.sources.options import Options
+from daskseed.sources.plan import Region
 from daskseed.sources.source import Source
 
 
@@ -28,6 +29,51 @@ def _differs(first: Any, other: Any, dim: Any) -> bool:
     return bool(
         first.sizes[dim] != other.sizes.get(dim) or (has_labels and not first.indexes[dim].equals(other.indexes[dim]))
     )
+
+
+class _OneStep(StoredArray):
+    """An array with one more axis in front, of length 1."""
+
+    def __init__(self, array: StoredArray) -> None:
+        self._array = array
+        self.shape = (1, *array.shape)
+        self.dtype = array.dtype
+        self.chunks = (1, *(array.chunks or array.shape))
+        self.remote = array.remote
+        self.has_gaps = array.has_gaps
+        self.watches = array.watches
+
+    def read(self, region: Region) -> tuple[np.ndarray, list[Region]]:
+        values, gaps = self._array.read(region[1:])
+        return values[None], [(slice(0, 1), *gap) for gap in gaps]
+
+
+def _without_values(variable: Any, sizes: Mapping[Any, int]) -> Any:
+    """A variable whose values take no memory, and are never read."""
+    nothing = np.broadcast_to(np.zeros((), variable.dtype), [sizes[dim] for dim in variable.dims])
+    return xarray.Variable(variable.dims, nothing, variable.attrs, variable.encoding)
+
+
+def _as_steps(files: Sequence[CubeFile], options: Options) -> Sequence[CubeFile]:
+    """Files that differ only in a scalar coordinate, as daily ones may, get that as a dimension."""
+    first, second = (file.cube for file in files[:2])
+    scalars = [name for name in first.coords if all(name in f.cube.coords and not f.cube[name].ndim for f in files)]
+    steps = [name for name in scalars if not first[name].variable.equals(second[name].variable)]
+    if not steps or any(_differs(first, second, dim) for dim in first.dims):
+        return files
+    step = "time" if "time" in steps else steps[0]
+
+    def with_step(file: CubeFile) -> CubeFile:
+        cube = file.cube
+        unread = {name: _without_values(own, own.sizes) for name, own in cube.data_vars.items()}
+        unread = {name: own for name, own in unread.items() if str(name).lower() != str(options.weight).lower()}
+        return CubeFile(
+            file.name,
+            cube.assign(unread).expand_dims(step),
+            lambda variable, packing: _OneStep(file.open_variable(cube[variable.name], packing)),
+        )
+
+    return list(map(with_step, files))
 
 
 def _join_dim(files: Sequence[CubeFile], options: Options) -> Any:
@@ -59,7 +105,7 @@ def _join_dim(files: Sequence[CubeFile], options: Options) -> Any:
 
 
 def _outline(files: Sequence[CubeFile], dim: Any) -> Any:
-    """The joined cube's coordinates and attributes, with values that take no memory and are never read."""
+    """The joined cube's coordinates and attributes."""
     first = files[0].cube
     along = [name for name, values in first.coords.items() if dim in values.dims]
     parts = [
@@ -75,13 +121,13 @@ def _outline(files: Sequence[CubeFile], dim: Any) -> Any:
     cube = cube.assign_coords({name: values.variable for name, values in first.coords.items() if name not in along})
     sizes = dict(first.sizes) | {dim: sum(file.cube.sizes[dim] for file in files)}
     for name, variable in first.data_vars.items():
-        nothing = np.broadcast_to(np.zeros((), variable.dtype), [sizes[own] for own in variable.dims])
-        cube[name] = xarray.Variable(variable.dims, nothing, variable.attrs, variable.encoding)
+        cube[name] = _without_values(variable, sizes)
     return cube
 
 
 def open_joined(files: Sequence[CubeFile], options: Options, kind: str, pack: Pack) -> Source:
     """Each file is decoded by its own scale and no-data value."""
+    files = _as_steps(files, options)
     dim = _join_dim(files, options)
 
     def join(variable: Any, layout: Layout) -> StoredArray:

@@ -58,7 +58,7 @@ def _matched(data: Dataset, features: Features, what: str) -> Dataset:
         names = None if treatment.by_position else features.kept_columns or features.numbered
         source = match_features(data.source, names, features.width if features.kept is None else len(features.kept))
         return Dataset(source, treatment, features if features.is_known else data.sample.features, data.sample)
-    if not features.is_known and data.source.width != features.width and not features.names:
+    if not features.is_known and data.source.width != features.width and not features.names and features.kept is None:
         return Dataset(data.source, treatment)  # empty features may make up the difference
     source = match_features(data.source, None if treatment.by_position else features.names, features.width, what)
     if treatment.feature_weights is not None and source.schema.columns != data.columns:

@@ -218,20 +218,21 @@ class Dataset:
     def _selected(self, source: Source, features: Features) -> Source:
         if features.kept is None:
             return source
-        is_guessed = features.fill is None and not (self._like and self._like.is_known)
+        is_guessed = features.fill is None and not (self._like and self._like.kept is not None)
         return without_empty_features(source, features.kept, checked=is_guessed)
 
     def _learn(self, job: Job) -> Features:
         source = job.source
         features = Features.of(source, self.treatment.reading)
+        known = self._like.kept if self._like and self._like.kept is not None else self._kept
         moments = None
         if self.treatment.missing == "impute":
             moments = preparing.moments_with_gaps(job)
-            kept = np.flatnonzero(moments.counts)
+            kept = np.flatnonzero(moments.counts) if known is None else known
             moments = moments.take(kept)
             features = replace(features, kept=kept if len(kept) < source.width else None, fill=moments.mean)
-        elif self._kept is not None:
-            features = replace(features, kept=self._kept)
+        elif known is not None:
+            features = replace(features, kept=known)
         elif self._may_have_empty_features and features.axes and len(features.axes.sizes) > 1:
             # A field is likely to have some, and a few rows show them for less than a read.
             features = replace(features, kept=preparing.find_features_with_values(job))

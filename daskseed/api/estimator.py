@@ -241,6 +241,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
                 "n_clusters or metric has changed since the model was fitted; call fit to start afresh."
             )
         job, data = old.open_job(X, Purpose.MEASURE, sample_weight)
+        old.features.check_weighted(sample_weight is not None or data.source.weights is not None, "model")
         before = center_points(job, old.centers)
         grown = grow(job, old.centers, self.cluster_weights_, self._lloyd_options())
         sizes = self.cluster_sizes_

@@ -34,7 +34,8 @@ class Axes:
             along = {
                 str(name): (list(map(str, own.dims)), own.to_numpy())
                 for name, own in one_row.coords.items()
-                if own.ndim
+                # The levels of stacked dimensions are coordinates of their own.
+                if own.ndim and (name not in one_row.dims or one_row.indexes[name].nlevels == 1)
             }
         plain = {
             name: (dims, values.astype(str) if values.dtype.kind in "OT" else values)
@@ -106,6 +107,14 @@ class Features:
             raise MismatchError(
                 "the samples have another scaling each, or other means for gaps; list the first beside the second's "
                 "data, which is then scaled as the first."
+            )
+
+    def check_weighted(self, is_weighted: bool, what: str) -> None:
+        """Refuse to add rows of weight 1 to those that had weights of their own."""
+        if "weight" in self.reading and not is_weighted:
+            raise MismatchError(
+                f"the {what} was made with weight={self.reading['weight']!r}, but the new rows have no weights; "
+                "name their column with weight=."
             )
 
     def content(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from daskseed.api.applying import open_like
 from daskseed.api.dataset import Dataset
-from daskseed.api.sampled import Sample, is_sample, open_sample
+from daskseed.api.sampled import Sample, is_sample, is_sample_pattern, open_sample, with_patterns_expanded
 from daskseed.engine.job import Job
 from daskseed.errors import MismatchError
 from daskseed.kernels.rows import as_dense, is_sparse, like, stack
@@ -29,19 +29,23 @@ def sample_of(job: Job, data: Dataset, k: int, size: int | None) -> Sample:
 
 def lists_samples(X: Any) -> bool:
     if not isinstance(X, list | tuple) or (len(X) > _MOST_ITEMS and isinstance(X[0], list | tuple | np.ndarray)):
-        return False
+        return is_sample_pattern(X)
     return any(map(is_sample, X))
 
 
-def open_items(X: Sequence[Any]) -> list[Dataset]:
+def open_items(X: Any) -> list[Dataset]:
     """The samples first, and then the other data, opened as that of the first sample was."""
-    samples = [open_sample(item) for item in X if is_sample(item)]
+    items = with_patterns_expanded([X] if is_sample_pattern(X) else X)
+    samples = [open_sample(item) for item in items if is_sample(item)]
     first, *others = (data.sample for data in samples if data.sample is not None)
     for other in others:
         first.features.check_same(other.features)
         if other.metric != first.metric:
             raise MismatchError(f'the samples have the metrics "{first.metric}" and "{other.metric}"; use one.')
-    return samples + [open_like(item, first.features, {}, "sample") for item in X if not is_sample(item)]
+    new = [open_like(item, first.features, {}, "sample") for item in items if not is_sample(item)]
+    for data in new:
+        first.features.check_weighted(data.source.weights is not None, "sample")
+    return samples + new
 
 
 def merged(items: Sequence[Dataset], job_for: Callable[[Dataset], Job], size: int | None) -> Dataset:

@@ -64,6 +64,4 @@ def given_centers(centers: Any) -> tuple[np.ndarray, Features]:
         raise ArgumentError("centers holds NaN or infinity; use finite values.")
     features = replace(Features.of(source, {}), columns=data.columns and tuple(map(as_written, data.columns)))
     is_whole = len(kept) == source.width
-    return np.ascontiguousarray(values[:, kept]), replace(
-        features, kept=None if is_whole else kept, is_known=not is_whole
-    )
+    return np.ascontiguousarray(values[:, kept]), replace(features, kept=None if is_whole else kept, is_known=False)

@@ -1,7 +1,8 @@
 """`Sample`, and its file."""
 
+import glob
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from daskseed.files.location import Location
 from daskseed.files.output import Output
 from daskseed.kernels.rows import is_sparse
 from daskseed.sources.formats import FORMATS
+from daskseed.sources.listing import list_files
 from daskseed.sources.names import listing
 from daskseed.sources.opening import is_path, open_source
 from daskseed.sources.options import Options
@@ -108,6 +110,19 @@ def is_sample(item: Any, storage_options: Mapping[str, Any] | None = None) -> bo
     # A store may lie at any URL, and a request that finds nothing takes time.
     is_likely = not location.remote or location.name.lower().endswith((".sample", ".npz"))
     return is_likely and (location.name.lower().endswith(".sample") or archive_format(location) == SAMPLE.format)
+
+
+def is_sample_pattern(item: Any) -> bool:
+    name = os.fspath(item) if is_path(item) else ""
+    return name.lower().endswith(".sample") and glob.has_magic(name) and not os.path.exists(name)
+
+
+def with_patterns_expanded(items: Sequence[Any]) -> list[Any]:
+    """The items, with each pattern of samples replaced by its files."""
+    expanded = []
+    for item in items:
+        expanded += [file.name for file in list_files(Location(item)).files] if is_sample_pattern(item) else [item]
+    return expanded
 
 
 def open_sample(item: Any, storage_options: Mapping[str, Any] | None = None) -> Dataset:

@@ -20,8 +20,11 @@ CentersOrPair: TypeAlias = Any
 _SHARED = ("sample_weight", "metric", "random_state", "progress", "memory_budget")
 
 
-def run_method(name: str, arguments: Mapping[str, Any]) -> tuple[Seeds, Report]:
-    """Check a seeding function's arguments, and run its method."""
+def run_method(name: str, arguments: Mapping[str, Any], for_file: bool = False) -> tuple[Seeds, Report]:
+    """Check a seeding function's arguments, and run its method.
+
+    Centres `for_file` get their names, and NaN for the features that no row has, so that they fit no other features.
+    """
     method = METHODS[name]
     k = check_count("k", arguments["k"])
     options = check_method_options({option: arguments[option] for option in method.options if option in arguments})
@@ -33,7 +36,10 @@ def run_method(name: str, arguments: Mapping[str, Any]) -> tuple[Seeds, Report]:
     def work(job: Job, data: Dataset) -> tuple[Seeds, Report]:
         check_k(job, data, k)
         seeds = method.run(job, k, **options)
-        return seeds._replace(columns=job.source.schema.columns), finish(name, job)
+        if for_file:
+            features = data.features(job)
+            seeds = Seeds(features.whole(seeds.centers), columns=features.columns)
+        return seeds, finish(name, job)
 
     return run_job(work, arguments["X"], **shared)
 

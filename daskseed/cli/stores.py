@@ -25,11 +25,12 @@ class Stores:
     def open(self, model: "Model | None" = None) -> Any:
         """A `Dataset`; or with samples among the paths, a list of those and one `Dataset` for the rest."""
         from daskseed.api.applying import open_like
-        from daskseed.api.sampled import is_sample, open_sample
+        from daskseed.api.sampled import is_sample, open_sample, with_patterns_expanded
 
-        samples = [path for path in self.paths if is_sample(path)]
-        others = [path for path in self.paths if path not in samples]
-        if not samples or len(self.paths) == 1:
+        paths = with_patterns_expanded(self.paths)
+        samples = [path for path in paths if is_sample(path)]
+        others = [path for path in paths if path not in samples]
+        if not samples or len(paths) == 1:
             return (model.open if model else daskseed.read)(others or samples[0], **self.options)
         opened = list(map(open_sample, samples))
         first = opened[0].sample

@@ -47,8 +47,10 @@ def write_netcdf(job: Job, request: Request, draft: Draft) -> None:
                 compression_opts=1,
                 shuffle=True,
                 fletcher32=True,
+                fillvalue=array.fill_value,
             )
-            # xarray would turn a `_FillValue` into NaN, and the labels into floats.
+            # xarray would turn a `_FillValue` into NaN, and the labels into floats. GDAL finds HDF5's own fill value.
+            del variable.attrs["_FillValue"]
             variable.attrs.update(links | ({"nodata": -1} if name == CLUSTER else {}))
             for region in map(source.plan.region, range(source.plan.n_blocks)):
                 variable[region] = array[region]

@@ -1,5 +1,6 @@
 """The table of `describe`, as a file."""
 
+import datetime
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,6 +11,8 @@ from daskseed.files.output import Output
 from daskseed.outputs.label_tables import for_spreadsheet
 from daskseed.outputs.parquet_parts import pa, parquet
 
+_PLAIN_IDS = (str, bytes, int, float, datetime.date, type(None))
+
 
 def profiles_output(path: str, overwrite: bool, inputs: Iterable[str]) -> Output:
     output = Output(path, PLAIN, overwrite, inputs)
@@ -19,8 +22,8 @@ def profiles_output(path: str, overwrite: bool, inputs: Iterable[str]) -> Output
 
 
 def write_profiles(output: Output, profiles: Any) -> None:
-    # An id of several columns has no one type, so it becomes text; and in CSV, so does each list of ids.
-    examples = [[str(id) if isinstance(id, tuple) else id for id in ids] for ids in profiles["examples"]]
+    # An id that Arrow has no type for, such as one of several columns, becomes text; in CSV, so does each list of ids.
+    examples = [[id if isinstance(id, _PLAIN_IDS) else str(id) for id in ids] for ids in profiles["examples"]]
     cells = examples if output.suffix == ".parquet" else ["; ".join(map(str, ids)) for ids in examples]
     table = pa.Table.from_pandas(profiles.assign(examples=cells).reset_index(), preserve_index=False)
     with output.drafting() as draft:

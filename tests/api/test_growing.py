@@ -155,3 +155,31 @@ def test_data_without_groups_has_no_best_k(width, ks):
     curve = daskseed.elbow(np.random.default_rng(0).standard_normal((3000, width)), ks, random_state=0)
     assert curve.best_k is None
     assert daskseed.plot.elbow(curve).get_legend() is None
+
+
+def test_rows_without_weights_do_not_join_weighted_ones():
+    table = frame(X[:300]).assign(w=10.0)
+    weighted = daskseed.read(table, weight="w")
+    model = daskseed.KMeans(3).fit(weighted)
+    for new in (daskseed.read(table), table.rename(columns={"w": "other"}), X[:300]):
+        with pytest.raises(MismatchError, match="weight='w', but the new rows have no weights"):
+            model.partial_fit(new)
+        with pytest.raises(MismatchError, match="no weights"):
+            daskseed.sample([daskseed.sample(weighted, 3), new], 3)
+    assert model.partial_fit(table).partial_fit(X[:5], sample_weight=[2] * 5).cluster_weights_.sum() == 6010
+
+
+def test_a_pattern_of_samples_is_merged(tmp_path, command, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for day in range(3):
+        daskseed.sample(X[day::100], 3).save(f"day{day}.sample")
+    command("sample", "day*.sample", "-k", 3, "-o", "all.sample")
+    assert daskseed.sample("day*.sample", 3).n_rows == daskseed.sample("all.sample", 3).n_rows == 1800
+
+
+@pytest.mark.parametrize("header", [0, True])
+def test_a_remembered_header_takes_no_row_of_another_file(header, tmp_path):
+    frame(X[:300]).to_csv(tmp_path / "named.csv", index=False)
+    frame(X[:300]).to_csv(tmp_path / "bare.csv", index=False, header=False)
+    model = daskseed.KMeans(3).fit(daskseed.read(tmp_path / "named.csv", header=header))
+    np.testing.assert_array_equal(model._model.open(tmp_path / "bare.csv", match="position").shape, (300, 6))

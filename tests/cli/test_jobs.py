@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
+import xarray as xr
 
 import daskseed
 from daskseed.cli.summary import FIGURES
 from tests import oracles
-from tests.formats import NAMES, frame
+from tests.formats import NAMES, frame, to_geotiff
 from tests.processes import run_command
 from tests.stores import blobs
 
@@ -93,3 +95,27 @@ def test_after_warm_a_first_fit_compiles_nothing(tmp_path, command):
     log = command("fit", "x.npy", "-k", 50, "-o", "model", env=os.environ | {"NUMBA_DEBUG_CACHE": "1"})
     assert f"data loaded from '{folder}" in log
     assert "data saved" not in log
+
+
+def test_centres_of_bands_that_are_only_numbered(tmp_path, command):
+    to_geotiff(tmp_path / "scene.tif", X.T[:3].reshape(3, 50, 80))
+    command("seed", "scene.tif", "-k", 4, "-o", "centres.csv")
+    command("predict", "scene.tif", "centres.csv", "-o", "map.nc")
+    with rasterio.open(tmp_path / "map.nc") as file:
+        assert file.nodata == -1
+        assert np.unique(file.read()).tolist() == [0, 1, 2, 3]
+
+
+def test_centres_keep_their_grid_points(tmp_path, command):
+    days = xr.date_range("2000-01-01", periods=40, calendar="360_day")
+    for name, land in (("a.nc", (1, 2)), ("b.nc", (0, 0))):
+        field = xr.DataArray(X[:120].reshape(40, 3, 6).copy(), {"time": days}, ("time", "lat", "lon"), "sst")
+        field[:, *land] = np.nan
+        field.to_netcdf(tmp_path / name)
+    grid = ("--feature-dim", "lat,lon")
+    assert "give --standardize again" in command("seed", "a.nc", *grid, "--standardize", "-k", 3, "-o", "c.npy")
+    assert np.flatnonzero(np.isnan(np.load(tmp_path / "c.npy")).all(axis=0)).tolist() == [8]
+    command("describe", "a.nc", "c.npy", *grid, "--standardize", "-o", "profile.parquet")
+    assert pd.read_parquet(tmp_path / "profile.parquet")["examples"][0][0].startswith("2000-0")
+    command("predict", "b.nc", "c.npy", *grid, "-o", "labels.csv")
+    assert set(pd.read_csv(tmp_path / "labels.csv")["cluster"]) == {-1}

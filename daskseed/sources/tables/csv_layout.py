@@ -148,8 +148,7 @@ def _find_header(rows: Sequence[_Row], options: Options, name: str) -> tuple[int
         return at, at + 1
 
     first_numbers = has_number.index(True) if any(has_number) else len(rows)
-    asked = [*(options.columns or ()), *(options.id or ()), *((options.model and options.model.names) or ())]
-    is_named = any(place is not None for place in positions(asked, grid[at]))
+    is_named = _holds_asked_names(grid[at], options)
     if not has_number[at] and (not numeric or any(_is_word(grid[at][j]) for j in numeric)):
         return at, at + 1
     worded = [i for i in range(first_numbers) if any(_is_word(grid[i][j]) for j in numeric)]
@@ -161,6 +160,19 @@ def _find_header(rows: Sequence[_Row], options: Options, name: str) -> tuple[int
     if is_named or (at <= first_numbers and _numbers_are_names(grid[at], numeric, body, len(rows) - at, name)):
         return at, at + 1
     return None, worded[-1] + 1 if worded else 0
+
+
+def _holds_asked_names(cells: Sequence[str], options: Options) -> bool:
+    asked = [*(options.columns or ()), *(options.id or ()), *((options.model and options.model.names) or ())]
+    return any(place is not None for place in positions(asked, cells))
+
+
+def _quotes_only_its_names(lines: Sequence[str], rows: Sequence[_Row]) -> bool:
+    """Writers that quote text, and not numbers, mark a header even if its names are numbers."""
+    first, *later = rows
+    is_quoted = lines[first.lines_above].count('"') == 2 * len(first.cells) and "," not in "".join(first.cells)
+    are_numbers = all(len(row.cells) == len(first.cells) and not any(map(_is_word, row.cells)) for row in later)
+    return is_quoted and bool(later) and are_numbers and '"' not in "".join(lines[first.lines_through :])
 
 
 def _is_title(row: _Row, below: _Row) -> bool:
@@ -224,7 +236,10 @@ def find_layout(lines: Sequence[str], options: Options, name: str) -> CsvLayout 
     rows = _split(lines, sep)
     if not rows:
         return None
-    if options.header is None or options.header is True:
+    at: int | None
+    if options.header is None and _quotes_only_its_names(lines, rows):
+        at, first = 0, 1
+    elif options.header is None or options.header is True:
         at, first = _find_header(rows, options, name)
         _mention_numbers(rows[:first] if at is None else rows[: at + (options.header is None)], at, name)
     else:
@@ -234,6 +249,8 @@ def find_layout(lines: Sequence[str], options: Options, name: str) -> CsvLayout 
         return None
 
     header = [] if at is None else rows[at].cells
+    if "header" in options.remembered and any(map(is_number, header)) and not _holds_asked_names(header, options):
+        raise DataError(f"{name} has numbers on the line of the model's header; say where its own is with header=.")
     width = max(len(header), *(len(row.cells) for row in rows[first:]))
     titles = header + [""] * (width - len(header))
     body = zip(*(row.cells + [""] * (width - len(row.cells)) for row in rows[first:]), strict=True)

@@ -90,7 +90,7 @@ def test_a_blosc_shard_that_is_cut_short(X, tmp_path):
     shards = {"shape": (4000, 6), "index_location": "start"}
     path = write_zarr(tmp_path / "x.zarr", X, chunks=(500, 6), shards=shards, compressors=zarr.codecs.BloscCodec())
     os.truncate(path / "c/0/0", (path / "c/0/0").stat().st_size - 40)
-    with pytest.raises(StoreError, match="cut short|is damaged"):
+    with pytest.raises(StoreError, match=r"cut short|is damaged"):
         daskseed.inertia(path, X[:1])
 
 

@@ -6,10 +6,23 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 METRICS = {"euclidean": "sqeuclidean", "manhattan": "cityblock", "chebyshev": "chebyshev", "cosine": "cosine"}
+"""SciPy's name for each metric's cost."""
+DEGREES = {"euclidean": 2, "manhattan": 1, "chebyshev": 1, "cosine": 2}
+"""The power to which a cost raises a difference."""
 
 
 def costs(X, centers, metric="euclidean"):
     return cdist(np.asarray(X, float), np.asarray(centers, float), METRICS[metric])
+
+
+def distances(X, centers, metric="euclidean"):
+    table = costs(X, centers, metric)
+    return np.sqrt(table) if metric == "euclidean" else table
+
+
+def projected(X, metric):
+    """Rows in the form in which a metric averages them."""
+    return X / np.linalg.norm(X, axis=1, keepdims=True) if metric == "cosine" else X
 
 
 def inertia(X, centers, weights=None, metric="euclidean"):
@@ -54,13 +67,12 @@ def _mode(values):
 def lloyd(X, centers, steps, metric="euclidean", center="mean"):
     """The centres after each step."""
     X, path = np.asarray(X, float), []
-    if metric == "cosine" and center != "mode":
-        X = X / np.linalg.norm(X, axis=1, keepdims=True)
+    if center != "mode":
+        X = projected(X, metric)
     update = {"mean": np.mean, "median": np.median, "mode": _mode}[center]
     for _ in range(steps):
         labels = costs(X, centers, metric).argmin(1)
         centers = np.array([[update(column) for column in X[labels == c].T] for c in range(len(centers))])
-        if metric == "cosine":
-            centers /= np.linalg.norm(centers, axis=1, keepdims=True)
+        centers = projected(centers, metric)
         path.append(centers)
     return path

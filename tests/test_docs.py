@@ -12,6 +12,8 @@ import xarray as xr
 
 import daskseed
 from daskseed.cli.main import commands
+from daskseed.kernels.metrics import METRICS
+from tests import oracles
 from tests.formats import csr, cube, frame, to_anndata, to_geotiff
 from tests.stores import blobs, write_zarr
 
@@ -81,3 +83,15 @@ def test_the_reference_names_every_function_parameter_and_option():
     for command in commands.commands.values():
         names |= {flag for option in command.params for flag in option.opts if flag.startswith("-")}
     assert not names - set(re.findall(r"[\w-]+", PAGES["docs/reference.md"]))
+
+
+def test_every_metric_is_offered_described_and_has_an_oracle():
+    for command in commands.commands.values():
+        for option in command.params:
+            assert option.name != "metric" or list(option.type.choices) == list(METRICS)
+    quoted = [f'"{name}"' for name in METRICS]
+    for function in (daskseed.seed, daskseed.inertia, daskseed.KMeans):
+        assert ", ".join(quoted) in function.__doc__
+    for page in ("docs/reference.md", "docs/methods.md"):
+        assert all(name in PAGES[page] for name in quoted)
+    assert list(oracles.METRICS) == list(METRICS)

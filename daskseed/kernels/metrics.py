@@ -50,6 +50,11 @@ class Space:
     on_sphere = False
     """Whether a mean is projected. Hartigan's moves must know."""
 
+    @property
+    def rows_are_points(self) -> bool:
+        """Whether `embed` changes nothing, so that kernels may measure the user's own array."""
+        return self.scaling is None and type(self).project is Space.project
+
     def scale(self, rows: R) -> R:
         return rows if self.scaling is None else self.scaling.apply(rows)
 

@@ -115,7 +115,7 @@ def _picked(job: Job, picks: np.ndarray) -> Picked:
         return as_dense(job.space.embed(as_rows(source.take(rows), source.dtype)))
 
     is_points = array.ndim == 2 and array.dtype == source.dtype and array.flags.c_contiguous and array.flags.aligned
-    is_points &= job.space.scaling is None and not job.space.on_sphere
+    is_points &= job.space.rows_are_points
     return Picked(take, picks, np.asarray(array) if is_points else None)
 
 

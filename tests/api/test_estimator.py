@@ -55,7 +55,7 @@ def test_results_are_in_row_order_over_uneven_blocks(X, metric, cluster, on_clus
     np.testing.assert_array_equal(model.cluster_sizes_, np.bincount(table.argmin(1)))
     assert model.inertia_ == pytest.approx(table.min(1).sum(), rel=1e-10)
     assert run(model.score, lazy) == pytest.approx(-model.inertia_, rel=1e-12)
-    distances = np.sqrt(table) if metric == "euclidean" else table
+    distances = oracles.distances(X, model.cluster_centers_, metric)
     np.testing.assert_allclose(run(model.transform(lazy).compute), distances, atol=1e-12)
     run(model.write_labels, lazy, tmp_path / "labels.zarr")
     np.testing.assert_array_equal(zarr.open_array(tmp_path / "labels.zarr")[:], table.argmin(1))

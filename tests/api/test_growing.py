@@ -145,7 +145,9 @@ def test_the_silhouette_is_scikit_learns(metric):
     for values, tolerance in ((np.vstack([X[:700], X[:50]]), 1e-6), (X[:6000], 0.02)):
         curve = daskseed.elbow(values, [1, 5, 30], metric=metric, random_state=0)
         labels = [oracles.costs(values, curve.centers[k], metric).argmin(axis=1) for k in (5, 30)]
-        expected = [np.nan, *(silhouette_score(values, own, metric=metric) for own in labels)]
+        table = oracles.distances(values, values, metric)
+        np.fill_diagonal(table, 0)
+        expected = [np.nan, *(silhouette_score(table, own, metric="precomputed") for own in labels)]
         np.testing.assert_allclose(curve.silhouettes, expected, atol=tolerance)
 
 

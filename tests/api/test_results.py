@@ -24,8 +24,7 @@ IS_HOLE = np.isnan(HOLED[:, 0])
 
 
 def distances(metric="euclidean"):
-    table = oracles.costs(X, CENTERS, metric)
-    return np.sqrt(table) if metric == "euclidean" else table
+    return oracles.distances(X, CENTERS, metric)
 
 
 @pytest.fixture

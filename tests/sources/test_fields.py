@@ -101,7 +101,7 @@ def test_files_that_do_not_join_say_why(years, tmp_path):
 @pytest.mark.parametrize("metric", oracles.METRICS)
 def test_feature_weights_in_every_form(metric):
     X, weights = blobs(), np.array([4, 1, 0, 1, 0.5, 1])
-    factors = np.sqrt(weights) if metric in ("euclidean", "cosine") else weights
+    factors = weights ** (1 / oracles.DEGREES[metric])
     expected = oracles.inertia(X * factors, X[:5] * factors, metric=metric)
     named = pd.Series(weights, NAMES)[::-1]
     for data, given, options in (

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -117,11 +118,20 @@ def is_sample_pattern(item: Any) -> bool:
     return name.lower().endswith(".sample") and glob.has_magic(name) and not os.path.exists(name)
 
 
+def _matches(pattern: str) -> list[str]:
+    """The files of a pattern. Only the part from its first wildcard on is replaced, so that a URL keeps its keys."""
+    location = Location(pattern)
+    fixed = re.split(r"[*?\[]", location.path)[0]
+    start = pattern.removesuffix(location.path.removeprefix(fixed))
+    files = list_files(location).files
+    return [start + file.path.removeprefix(fixed) if location.remote else file.name for file in files]
+
+
 def with_patterns_expanded(items: Sequence[Any]) -> list[Any]:
     """The items, with each pattern of samples replaced by its files."""
     expanded = []
     for item in items:
-        expanded += [file.name for file in list_files(Location(item)).files] if is_sample_pattern(item) else [item]
+        expanded += _matches(os.fspath(item)) if is_sample_pattern(item) else [item]
     return expanded
 
 

@@ -185,3 +185,10 @@ def test_a_remembered_header_takes_no_row_of_another_file(header, tmp_path):
     frame(X[:300]).to_csv(tmp_path / "bare.csv", index=False, header=False)
     model = daskseed.KMeans(3).fit(daskseed.read(tmp_path / "named.csv", header=header))
     np.testing.assert_array_equal(model._model.open(tmp_path / "bare.csv", match="position").shape, (300, 6))
+
+
+def test_a_pattern_of_samples_keeps_the_keys_in_its_url(tmp_path):
+    folder = f"memory://me:password@host/{tmp_path.name}"
+    for day in range(3):
+        daskseed.sample(X[day * 100 :][:100], 3).save(f"{folder}/day{day}.sample")
+    assert daskseed.sample(f"{folder}/day*.sample", 3).n_rows == 300

@@ -129,7 +129,7 @@ def _matches(pattern: str) -> list[str]:
 
 def with_patterns_expanded(items: Sequence[Any]) -> list[Any]:
     """The items, with each pattern of samples replaced by its files."""
-    expanded = []
+    expanded: list[Any] = []
     for item in items:
         expanded += _matches(os.fspath(item)) if is_sample_pattern(item) else [item]
     return expanded

@@ -49,7 +49,7 @@ class Location:
             storage_options = DEFAULT_STORAGE.get() if storage_options is None else storage_options
         self.url = text if self.remote else os.path.abspath(os.path.expanduser(text.removeprefix("file://")))
         self.name = without_keys(text)
-        self.token = uuid.uuid4().hex if self.remote else ""  # what is cached for one opening serves no other
+        self.token = uuid.uuid4().hex  # what is cached for one opening serves no other
         self.is_object_store = self.remote and text.partition("://")[0] in _OBJECT_STORES
         self._is_s3 = text.startswith(("s3://", "s3a://"))
         self.options = (_S3_DEFAULTS if self._is_s3 else {}) | dict(storage_options or {})

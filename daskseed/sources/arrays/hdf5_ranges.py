@@ -7,7 +7,7 @@ import numpy as np
 
 from daskseed.files.fetching import fetch_ranges
 from daskseed.files.location import File
-from daskseed.sources.plan import Region, extents
+from daskseed.sources.plan import Region, extents, region_indices
 
 # HDF5 reads at least this much of a dataset that has no chunks.
 _SIEVE_BYTES = 2**16
@@ -53,11 +53,11 @@ class ByteRanges:
     def _runs(self, region: Region) -> tuple[list[int], list[int]]:
         """A run for each index along the axes before the last one that the region cuts."""
         cut = max((axis for axis, part in enumerate(region) if part.stop - part.start < self._shape[axis]), default=0)
-        firsts = np.zeros(1, np.int64)
-        for part, length in zip(region[:cut], self._shape, strict=False):
-            firsts = (firsts[:, None] * length + np.arange(part.start, part.stop)).ravel()
+        firsts = region_indices(
+            (*region[:cut], slice(region[cut].start, region[cut].start + 1)), self._shape[: cut + 1]
+        )
         step = math.prod(self._shape[cut + 1 :]) * self._item_bytes
-        starts = self._start + (firsts * self._shape[cut] + region[cut].start) * step
+        starts = self._start + firsts * step
         size = (region[cut].stop - region[cut].start) * step
         end = self._start + math.prod(self._shape) * self._item_bytes
         return starts.tolist(), np.minimum(starts + size + _SIEVE_BYTES, end).tolist()

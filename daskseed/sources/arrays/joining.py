@@ -66,7 +66,7 @@ def _as_steps(files: Sequence[CubeFile], options: Options) -> Sequence[CubeFile]
     def with_step(file: CubeFile) -> CubeFile:
         cube = file.cube
         unread = {name: _without_values(own, own.sizes) for name, own in cube.data_vars.items()}
-        unread = {name: own for name, own in unread.items() if str(name).lower() != str(options.weight).lower()}
+        unread = {name: own for name, own in unread.items() if name != options.weight}
         return CubeFile(
             file.name,
             cube.assign(unread).expand_dims(step),

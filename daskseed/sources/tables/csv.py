@@ -268,14 +268,14 @@ def _batches(file: File, layout: CsvLayout, roles: Roles, options: Options) -> I
 
     def compared(name: str) -> Any:
         """A column as a table would hold it: with nulls for its gaps, and with all the digits of whole numbers."""
-        texts = compute.utf8_trim_whitespace(cells.column(place[name]))
+        texts = cells.column(place[name])
         dtype = layout.columns[place[name]].dtype
         if dtype is None:
-            return compute.if_else(_is_filled(texts), texts, None)
+            return compute.if_else(_is_filled(texts), compute.utf8_trim_whitespace(texts), None)
         values = numbers([name]).ravel()
         if dtype.kind == "i" and (np.abs(values) >= 2**53).any():
             with suppress(pa.ArrowInvalid):
-                return compute.if_else(np.isnan(values), None, texts).cast(pa.int64())
+                return compute.if_else(np.isnan(values), None, compute.utf8_trim_whitespace(texts)).cast(pa.int64())
         return pa.array(values, from_pandas=True)
 
     for parsed in _one_ahead(_cells(file, layout, options)):

@@ -1,7 +1,6 @@
 """Opening Parquet files and folders: their columns, their partitions, and the row groups that a filter leaves."""
 
 import re
-import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -78,8 +77,7 @@ def _parts(files: Sequence[File], options: Options) -> list[tuple[Part, Any, lis
     """
     partitions = _partitions(files)
     keys = partitions.column_names
-    token = uuid.uuid4().hex
-    parts = {file: Part(file, token, partitions.take([i]) if keys else partitions) for i, file in enumerate(files)}
+    parts = {file: Part(file, partitions.take([i]) if keys else partitions) for i, file in enumerate(files)}
     if options.filters and keys:
 
         def exact(name: str) -> str:
@@ -91,7 +89,7 @@ def _parts(files: Sequence[File], options: Options) -> list[tuple[Part, Any, lis
         filtering.check_some_match(len(parts), options.filters)
 
     def read_footer(file: File) -> tuple[Part, Any, list[int]]:
-        metadata = footer(file, token)
+        metadata = footer(file)
         schema = metadata.schema.to_arrow_schema()
         if metadata.metadata and b"pandas" in metadata.metadata:
             schema = schema.with_metadata({b"pandas": metadata.metadata[b"pandas"]})
@@ -165,7 +163,7 @@ def _id_types(roles: Roles, schemas: Sequence[Any]) -> dict[str, Any]:
 
 def _small_batches(parts: Sequence[Part], names: list[str]) -> Iterator[Any]:
     for part in parts:
-        for index in range(footer(part.file, part.token).num_row_groups):
+        for index in range(footer(part.file).num_row_groups):
             yield from batches(part, [index], names, HEAD_ROWS, prefetch=False)
 
 

@@ -42,7 +42,6 @@ class Part:
     """A file, and the columns that it does not store."""
 
     file: File
-    token: str  # one for each time that the data is opened
     constants: Any  # a one-row table of the values in its folders' names
     range_index: dict[str, Any] | None = None  # pandas keeps a named RangeIndex as its start and step
 
@@ -59,9 +58,13 @@ class Part:
         return pa.repeat(self.constants[name][0], len(rows_in_file))
 
 
+def footer(file: File) -> Any:
+    """A footer grows with its file, so it is parsed once for each opening of the data, and not for each block."""
+    return _footer(file, file.location.token)
+
+
 @lru_cache(maxsize=16)
-def footer(file: File, token: str) -> Any:
-    """A footer grows with its file, so it is not parsed again for each block."""
+def _footer(file: File, token: str) -> Any:
     with file.reading(), file.open(cache_type="none") if file.remote else pa.OSFile(file.path) as stream:
         return parquet.ParquetFile(stream).metadata
 
@@ -85,7 +88,7 @@ def _rows_in_file(metadata: Any, groups: Sequence[int]) -> np.ndarray:
 def batches(part: Part, groups: Sequence[int], names: Sequence[str], size: int, prefetch: bool = True) -> Iterator[Any]:
     """Some columns of some groups, as tables of up to `size` rows. A large group is never decoded whole."""
     file = part.file
-    metadata = footer(file, part.token)
+    metadata = footer(file)
     added = [name for name in names if name in part.added_names]
     stored = [name for name in names if name not in added]
     rows_in_file = _rows_in_file(metadata, groups) if added else np.empty(0, np.int64)
@@ -158,7 +161,7 @@ class ReadGroups:
         names = []
         rows = []
         for part, numbers in self._by_file(groups):
-            own = _rows_in_file(footer(part.file, part.token), numbers)
+            own = _rows_in_file(footer(part.file), numbers)
             if filters := part.filters(self.roles):
                 table = pa.concat_tables(batches(part, numbers, self.roles.filter_names, len(own)))
                 own = own[filtering.matching_rows(table, filters)]

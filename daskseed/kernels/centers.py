@@ -8,6 +8,7 @@ import numpy as np
 
 from daskseed.kernels import buffers, dense, products, sparse
 from daskseed.kernels.norms import SQUARES, for_tiles
+from daskseed.kernels.panels import aligned
 from daskseed.kernels.rows import Rows, for_kernel, is_sparse
 from daskseed.kernels.several import least_of_columns
 
@@ -63,7 +64,9 @@ class Centers:
 
     def nearest_with_sums(self, rows: Rows, weights: np.ndarray) -> tuple[Nearest, np.ndarray]:
         """Search the centres, and total each centre's weighted rows in float64 while they are in the cache."""
-        sums = np.zeros(self.points.shape)
+        # A vector that straddles two cache lines is slower to store.
+        sums = aligned(self.points.shape, np.dtype(np.float64))
+        sums[:] = 0
         return self._search(rows, buffers.counting(rows.shape[0]), for_kernel(weights), sums), sums
 
     def roughly_nearest(self, rows: Rows, count: int, picks: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Panels of transposed rows, and the tiles that measure them: LLVM's, or by a setting their plain twin."""
 
 import importlib
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ class Panel(NamedTuple):
     @staticmethod
     def like(rows: np.ndarray) -> "Panel":
         lanes = PANEL_BYTES // rows.itemsize
-        lines = _aligned((rows.shape[1] + 1 + _STATE_LINES, lanes), rows.dtype)
+        lines = aligned((rows.shape[1] + 1 + _STATE_LINES, lanes), rows.dtype)
         return Panel(lines[_STATE_LINES:], lines[:_STATE_LINES], np.empty(lanes, np.int64))
 
 
@@ -62,14 +63,15 @@ class Workspace(NamedTuple):
     @staticmethod
     def like(rows: np.ndarray) -> "Workspace":
         lanes = PANEL_BYTES // rows.itemsize
-        panel = _aligned((rows.shape[1], lanes), rows.dtype)
-        batch = _aligned((BATCH_ROWS, rows.shape[1]), rows.dtype)
-        table = _aligned((BATCH_ROWS, MOST_CANDIDATES), rows.dtype)
+        panel = aligned((rows.shape[1], lanes), rows.dtype)
+        batch = aligned((BATCH_ROWS, rows.shape[1]), rows.dtype)
+        table = aligned((BATCH_ROWS, MOST_CANDIDATES), rows.dtype)
         return Workspace(panel, np.empty(lanes, np.int64), batch, table, np.ones(MOST_CANDIDATES, rows.dtype))
 
 
-def _aligned(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
-    size = shape[0] * shape[1] * dtype.itemsize
+def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An empty array that starts on a vector's boundary."""
+    size = math.prod(shape) * dtype.itemsize
     buffer = buffers.empty(size + VECTOR_BYTES, np.uint8)
     skip = -buffer.__array_interface__["data"][0] % VECTOR_BYTES
     return buffer[skip : skip + size].view(dtype).reshape(shape)

@@ -4,17 +4,19 @@ import bisect
 import io
 import math
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, lru_cache
 from typing import Any
 
 from fsspec.utils import merge_offset_ranges
 
-from daskseed.files.location import File
+from daskseed.files.location import REQUESTS_AT_ONCE, File
 
 _MOST_RANGE_BYTES = 8 * 2**20
 _READ_AHEAD_BYTES = 2**20
 _PAGE_BYTES = 2**15
 _MOST_PAGES = 1024
+_MOST_SCOUTED_PAGES = 768
 
 
 def fetch_ranges(
@@ -74,4 +76,33 @@ class FetchedFile(io.RawIOBase):
             self._stream.seek(position)
             return memoryview(self._stream.read(most))
         number, offset = divmod(position, _PAGE_BYTES)
-        return memoryview(_page(self._file, self._file.location.token, number))[offset:][:most]
+        return memoryview(self._read_page(number))[offset:][:most]
+
+    def _read_page(self, number: int) -> bytes:
+        return _page(self._file, self._file.location.token, number)
+
+
+class ScoutedFile(FetchedFile):
+    """Learns which pages a library wants next, by refusing them, so that they can be fetched together."""
+
+    def __init__(self, file: File) -> None:
+        super().__init__(file, {})
+        self.is_refusing = False
+        self._held: set[int] = set()
+        self._refused: set[int] = set()
+
+    def _read_page(self, number: int) -> bytes:
+        if self.is_refusing and number not in self._held:
+            self._refused.add(number)
+            raise BlockingIOError
+        self._held.add(number)
+        return super()._read_page(number)
+
+    def fetch_refused(self) -> bool:
+        """Fetch the pages that were refused, while the cache has room. Returns whether there were any."""
+        room = max(0, _MOST_SCOUTED_PAGES - len(self._held))
+        numbers = sorted(self._refused)[:room]
+        self._refused.clear()
+        self._held.update(numbers)
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+            return bool(list(pool.map(self._read_page, numbers)))

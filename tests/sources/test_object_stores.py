@@ -65,6 +65,22 @@ def test_hdf5s_lock_holds_up_no_request(layout, bands_first, tmp_path, upload, g
     assert len(gate.requests) < 40
 
 
+@pytest.mark.parametrize(("libver", "most_rows"), [("earliest", 120_000), ("latest", 120_000), ("latest", None)])
+def test_the_chunks_of_hdf5_are_listed_whole_by_overlapping_requests(libver, most_rows, tmp_path, upload, gate):
+    X = blobs(120_000)
+    with h5py.File(tmp_path / "x.h5", "w", libver=libver) as file:
+        stored = file.create_dataset("X", X.shape, X.dtype, chunks=(100, 6), maxshape=(most_rows, 6))
+        stored[:70_000], stored[70_100:] = X[:70_000], X[70_100:]
+    url = upload(tmp_path / "x.h5").source.origin.location
+    gate.reset()
+    gate.delay = 0.1
+    data = daskseed.read(url.url, storage_options=url.options, absent_chunks="skip")
+    assert libver == "latest" or gate.most_active >= 8  # the later kinds of index have few nodes
+    gate.delay = 0
+    written = np.delete(X, np.s_[70_000:70_100], axis=0)
+    assert daskseed.inertia(data, X[:3]) == pytest.approx(oracles.inertia(written, X[:3]))
+
+
 def test_an_hdf5_file_that_is_rewritten_at_its_url_is_read_afresh(X, tmp_path, upload, server):
     url = None
     for name, values in (("a", X), ("b", X[::-1] + 1)):

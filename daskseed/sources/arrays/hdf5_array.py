@@ -64,12 +64,14 @@ class _Unwritten:
         ]
 
 
-def _unwritten_chunks(dataset: Any) -> _Unwritten | None:
+def _unwritten_chunks(dataset: Any, ranges: ByteRanges | None) -> _Unwritten | None:
     chunks = dataset.chunks or dataset.shape
     edges = [np.append(np.arange(0, n, size), n) for n, size in zip(dataset.shape, chunks, strict=True)]
     absent = np.ones([len(along) - 1 for along in edges], bool)
     if dataset.chunks is None:
         return None if dataset.external or dataset.id.get_storage_size() else _Unwritten(edges, absent)
+    if ranges is not None:  # the chunks are listed already
+        return _Unwritten(edges, ranges.absent_chunks) if ranges.absent_chunks.any() else None
     if dataset.id.get_num_chunks() == absent.size:
         return None
 
@@ -126,10 +128,10 @@ def _unmapped_parts(dataset: Any) -> _Unwritten | None:
     return _Unwritten(edges, absent) if absent.any() else None
 
 
-def _unwritten(dataset: Any) -> _Unwritten | None:
+def _unwritten(dataset: Any, ranges: ByteRanges | None = None) -> _Unwritten | None:
     if not dataset.size:
         return None
-    return _unmapped_parts(dataset) if dataset.is_virtual else _unwritten_chunks(dataset)
+    return _unmapped_parts(dataset) if dataset.is_virtual else _unwritten_chunks(dataset, ranges)
 
 
 class Hdf5Array(StoredArray):
@@ -154,17 +156,17 @@ class Hdf5Array(StoredArray):
         self._name = dataset.name
         self._fill = dataset.fillvalue
         self._absent = absent_rule(options, self._fill, self.dtype, packing)
-        self._unwritten = _unwritten(dataset)
+        self._ranges = ByteRanges(dataset, file) if file.remote else None
+        self._unwritten = _unwritten(dataset, self._ranges)
         self.has_gaps = self._unwritten is not None and self._absent == "skip"
         self._cache_bytes = _cache_bytes(dataset)
-        self._ranges = ByteRanges(dataset) if file.remote else None
 
     def read(self, region: Region) -> tuple[np.ndarray, list[Region]]:
         absent = self._unwritten.within(region) if self._unwritten else []
         if absent and self._absent == "raise":
             place = ", ".join(f"{part.start}:{part.stop}" for part in absent[0])
             raise absent_error(f"the part {self._name}[{place}]", self._file.name, self._fill)
-        fetched = self._ranges.fetch(self._file, region) if self._ranges else None
+        fetched = self._ranges.fetch(region) if self._ranges else None
         with opened(self._file, self._cache_bytes, fetched) as file:
             values = file[self._name][region]
         gaps = [within(part, region) for part in absent]

@@ -1,5 +1,8 @@
 """GeoTIFF in and out, with rasterio as the oracle."""
 
+import warnings
+
+import dask
 import numpy as np
 import pytest
 import rasterio
@@ -123,3 +126,15 @@ def test_a_cut_and_turned_cube_is_placed_by_its_coordinates(tmp_path):
     np.testing.assert_array_equal(written[1::2], distances.T)
     with pytest.raises(ValueError, match="evenly spaced"):
         model.write_labels(daskseed.read(image.isel(x=[0, 1, 5]), feature_dim="band"), tmp_path / "uneven.tif")
+
+
+@pytest.mark.parametrize("place", [{}, {"crs": None, "transform": None}])
+def test_threads_give_no_warning_and_leave_the_warning_filters_alone(place, tmp_path):
+    with warnings.catch_warnings(action="ignore"):
+        path = to_geotiff(tmp_path / "scene.tif", np.tile(BANDS, (1, 6, 6)), **TILED, **place)
+    data = daskseed.read(path)
+    daskseed.inertia(data, BANDS[:, 0, :3].T)  # imports may add filters
+    with warnings.catch_warnings(action="error"), dask.config.set(num_workers=8):
+        before = list(warnings.filters)
+        daskseed.inertia(data, BANDS[:, 0, :3].T)
+        assert warnings.filters == before

@@ -1,9 +1,10 @@
 """GeoTIFF and COG through rasterio: one file of many bands, or several files whose bands lie side by side."""
 
 import posixpath
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -29,10 +30,20 @@ _CACHE_MEGABYTES = 32
 _SAME_PLACE = 1e-3  # of a pixel
 
 
+# Warning filters belong to the process, so threads that changed them at once would restore each other's.
+_filters_lock = threading.Lock()
+
+
 @contextmanager
-def _opened(file: File) -> Iterator[Any]:
+def _without_place_warning() -> Iterator[None]:
+    with _filters_lock, warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
+        yield
+
+
+@contextmanager
+def _opened(file: File, is_placed: bool = False) -> Iterator[Any]:
     with file.reading(), rasterio.Env(GDAL_CACHEMAX=_CACHE_MEGABYTES * 2**20):
-        with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
+        with nullcontext() if is_placed else _without_place_warning():
             raster = rasterio.open(file.path, driver="GTiff", opener=file.location.fs if file.remote else None)
         with raster:
             yield raster
@@ -48,6 +59,7 @@ class _Bands(StoredArray):
         self.dtype = np.dtype(raster.dtypes[0].replace("_int16", "64"))
         self.chunks = (len(bands), *raster.block_shapes[0])
         self.remote = file.remote
+        self._is_placed = not raster.transform.is_identity
         check_numbers(self.dtype, file.name)
         # GDAL has one mask for a file: a mask band or else its no-data value, and only failing those its alpha.
         flags = raster.mask_flag_enums[bands[0] - 1]
@@ -63,7 +75,7 @@ class _Bands(StoredArray):
 
     def read(self, region: Region) -> tuple[np.ndarray, list[Region]]:
         window = rasterio.windows.Window.from_slices(*region[1:])
-        with _opened(self._file) as raster:
+        with _opened(self._file, self._is_placed) as raster:
             values = raster.read(self._bands, window=window)
             masks = [raster.read(band, window=window) for band in self._alphas]
             masks += [raster.read_masks(self._bands[0], window=window)] if self._has_mask else []

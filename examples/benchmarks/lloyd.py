@@ -85,7 +85,7 @@ def lloyd_step(settings):
             ("faiss's SuperKMeans, from its own start",) if d == 768 else ()
         )
         # Short steps need many, to stand out from the set-up; and rows without clear groups, not to converge.
-        X, more = grouped_rows(n, width=d, groups=10_000), 4 if d * k > 10_000 else 20
+        X, more = grouped_rows(n, width=d, groups=10_000), 4 if d * k > 10_000 else 60
         ours, *peers = step_times(3, X, k, names, more=more)
         for name, peer in zip(names[1:], peers, strict=True):
             compare(f"{n:,} × {d}, k={k}; {name}", ours, peer)

@@ -1,6 +1,7 @@
 """Lists, patterns and filters; files of vectors; and cells with their names."""
 
 import datetime
+import uuid
 
 import anndata
 import dask.dataframe as dd
@@ -149,3 +150,24 @@ def test_dates_that_could_be_read_two_ways_are_not_compared(tmp_path):
     HOURS.to_csv(tmp_path / "t.csv", index=False, date_format="%m/%d/%Y")
     with pytest.raises(ValueError, match="write dates as 2025-01-31"):
         daskseed.read(tmp_path / "t.csv", columns="x", filters=[("t", "<", datetime.date(2025, 1, 2))])
+
+
+@pytest.mark.parametrize("form", ["DuckDB's Parquet", "Arrow's Parquet", "Arrow", "pandas"])
+def test_uuids_stay_uuids_in_filters_labels_and_profiles(form, tmp_path):
+    keys = [uuid.UUID(int=7919**7 * i) for i in range(1, 41)]
+    table = frame(X[:40]).assign(key=keys, tenant=keys[:4] * 10)
+    duckdb.connect().from_df(table).write_parquet(str(tmp_path / "DuckDB's Parquet"))
+    table.to_parquet(tmp_path / "Arrow's Parquet")
+    source = {"Arrow": pa.table(table), "pandas": table}.get(form, tmp_path / form)
+    data = daskseed.read(source, id="key", filters=[("tenant", "in", [keys[1], str(keys[3]).upper()])])
+    model = daskseed.KMeans.from_centers(X[[1, 3]])
+    for name in ("out.parquet", "out.csv"):
+        model.write_labels(data, tmp_path / name)
+    assert pd.read_parquet(tmp_path / "out.parquet")["key"].tolist() == keys[1::2]
+    assert pd.read_csv(tmp_path / "out.csv")["key"].tolist() == list(map(str, keys[1::2]))
+    assert model.describe(data, n_examples=1)["examples"].tolist() == [[keys[1]], [keys[3]]]
+    model.write_labels(data, tmp_path / "grouped.parquet", grouped=True)
+    assert sorted(pd.read_parquet(tmp_path / "grouped.parquet")["key"]) == keys[1::2]
+    assert daskseed.read(source, id="key", filters=[("tenant", "==", str(keys[2]))]).shape == (10, 6)
+    with pytest.raises(ValueError, match="compares column 'tenant'"):
+        daskseed.read(source, id="key", filters=[("tenant", "==", "acme")])

@@ -2,6 +2,7 @@
 
 import datetime
 import operator
+import uuid
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, TypeAlias
@@ -15,7 +16,7 @@ from daskseed.sources.tables.arrow import compute, pa, plain, plain_type
 Filters: TypeAlias = Sequence[Sequence[Condition]]
 """A row must meet all the conditions of any one group."""
 
-_ARROW_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError, OverflowError)
+_TYPE_ERRORS = (ValueError, pa.ArrowNotImplementedError, pa.ArrowTypeError, OverflowError)
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
     "=": operator.eq,
@@ -35,6 +36,8 @@ def _comparable(value: Any, kind: Any) -> Any:
         return value
     if "string" in str(kind):
         return str(value)
+    if kind == pa.uuid():
+        return uuid.UUID(str(value)).bytes
     if pa.types.is_floating(kind) and (isinstance(value, bool) or str(value).lower() in ("true", "false")):
         return float(str(value).lower() == "true")
     if pa.types.is_floating(kind) and isinstance(value, int):
@@ -59,11 +62,13 @@ def _condition(name: str, relation: str, given: Any, schema: Any) -> Any:
     if "string" in str(kind) and (moments := [value for value in values if isinstance(value, datetime.date)]):
         kind = pa.timestamp("us", "UTC" if getattr(moments[0], "tzinfo", None) else None)
         column = column.cast(pa.large_string()).cast(kind)
+    if kind == pa.uuid():  # Arrow compares only their bytes
+        column = column.cast(kind.storage_type)
     try:
         values = [_comparable(value, kind) for value in values]
         condition = _COMPARISONS[relation](column, values if is_set else values[0])
         schema.empty_table().select([name]).filter(condition)
-    except _ARROW_ERRORS:
+    except _TYPE_ERRORS:
         raise ArgumentError(
             f"filters= compares column {name!r}, of type {kind}, with {given!r}; use a value of that type."
         ) from None

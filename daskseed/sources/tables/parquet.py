@@ -89,10 +89,7 @@ def _parts(files: Sequence[File], options: Options) -> list[tuple[Part, Any, lis
         filtering.check_some_match(len(parts), options.filters)
 
     def read_footer(file: File) -> tuple[Part, Any, list[int]]:
-        metadata = footer(file)
-        schema = metadata.schema.to_arrow_schema()
-        if metadata.metadata and b"pandas" in metadata.metadata:
-            schema = schema.with_metadata({b"pandas": metadata.metadata[b"pandas"]})
+        metadata, schema = footer(file)
         indexes = (schema.pandas_metadata or {}).get("index_columns", [])
         ranges = [index for index in indexes if isinstance(index, dict) and index["name"] not in (None, *schema.names)]
         constants = parts[file].constants.drop_columns([key for key in keys if key in schema.names])
@@ -163,7 +160,7 @@ def _id_types(roles: Roles, schemas: Sequence[Any]) -> dict[str, Any]:
 
 def _small_batches(parts: Sequence[Part], names: list[str]) -> Iterator[Any]:
     for part in parts:
-        for index in range(footer(part.file).num_row_groups):
+        for index in range(footer(part.file).metadata.num_row_groups):
             yield from batches(part, [index], names, HEAD_ROWS, prefetch=False)
 
 
@@ -188,7 +185,10 @@ def _count_matches(part: Part, lengths: list[int], roles: Roles) -> list[int]:
         return lengths
     counts = [0] * len(lengths)
     candidates: Sequence[int] = range(len(lengths)) if filters else []
-    if filters and not set(roles.filter_names) & (set(part.added_names) - set(part.constants.column_names)):
+    # A range index has no statistics, and Arrow cannot use those of a UUID.
+    without_statistics = set(part.added_names) - set(part.constants.column_names)
+    without_statistics |= {field.name for field in footer(part.file).schema if field.type == pa.uuid()}
+    if filters and without_statistics.isdisjoint(roles.filter_names):
         with part.file.reading(), part.file.open() as stream:
             fragment = require("pyarrow.dataset", "tables").ParquetFileFormat().make_fragment(stream)
             possible = fragment.subset(filtering.expression(filters, fragment.physical_schema))

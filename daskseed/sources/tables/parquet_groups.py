@@ -58,15 +58,21 @@ class Part:
         return pa.repeat(self.constants[name][0], len(rows_in_file))
 
 
-def footer(file: File) -> Any:
+class Footer(NamedTuple):
+    metadata: Any
+    schema: Any  # as the batches will have it; the metadata's own schema takes a UUID for bytes
+
+
+def footer(file: File) -> Footer:
     """A footer grows with its file, so it is parsed once for each opening of the data, and not for each block."""
     return _footer(file, file.location.token)
 
 
 @lru_cache(maxsize=16)
-def _footer(file: File, token: str) -> Any:
+def _footer(file: File, token: str) -> Footer:
     with file.reading(), file.open(cache_type="none") if file.remote else pa.OSFile(file.path) as stream:
-        return parquet.ParquetFile(stream).metadata
+        reader = parquet.ParquetFile(stream)
+        return Footer(reader.metadata, reader.schema_arrow)
 
 
 def _fetch(file: File, metadata: Any, groups: Sequence[int], names: Sequence[str]) -> dict[tuple[int, int], bytes]:
@@ -88,7 +94,7 @@ def _rows_in_file(metadata: Any, groups: Sequence[int]) -> np.ndarray:
 def batches(part: Part, groups: Sequence[int], names: Sequence[str], size: int, prefetch: bool = True) -> Iterator[Any]:
     """Some columns of some groups, as tables of up to `size` rows. A large group is never decoded whole."""
     file = part.file
-    metadata = footer(file)
+    metadata = footer(file).metadata
     added = [name for name in names if name in part.added_names]
     stored = [name for name in names if name not in added]
     rows_in_file = _rows_in_file(metadata, groups) if added else np.empty(0, np.int64)
@@ -161,7 +167,7 @@ class ReadGroups:
         names = []
         rows = []
         for part, numbers in self._by_file(groups):
-            own = _rows_in_file(footer(part.file), numbers)
+            own = _rows_in_file(footer(part.file).metadata, numbers)
             if filters := part.filters(self.roles):
                 table = pa.concat_tables(batches(part, numbers, self.roles.filter_names, len(own)))
                 own = own[filtering.matching_rows(table, filters)]

@@ -171,3 +171,25 @@ def test_uuids_stay_uuids_in_filters_labels_and_profiles(form, tmp_path):
     assert daskseed.read(source, id="key", filters=[("tenant", "==", str(keys[2]))]).shape == (10, 6)
     with pytest.raises(ValueError, match="compares column 'tenant'"):
         daskseed.read(source, id="key", filters=[("tenant", "==", "acme")])
+
+
+CODES = pd.DataFrame({"x": np.arange(12.0) ** 0.5, "code": ["011", "11", "0111"] * 4, "month": ["01", "12"] * 6})
+
+
+@pytest.mark.parametrize("form", ["t.csv", "partitions"])
+def test_codes_keep_their_leading_zeros_and_padded_numbers_do_not(form, tmp_path):
+    CODES.to_csv(tmp_path / "t.csv", index=False)
+    CODES.to_parquet(tmp_path / "partitions", partition_cols=["code", "month"])
+    cases = [
+        (("code", "==", "011"), CODES["code"] == "011"),
+        (("code", "!=", "11"), CODES["code"] != "11"),
+        (("code", "in", ["11", "0111"]), CODES["code"] != "011"),
+        (("month", "==", "1"), CODES["month"] == "01"),
+        (("month", "!=", "01"), CODES["month"] == "12"),
+        (("month", "<", 2), CODES["month"] == "01"),
+    ]
+    if form == "t.csv":
+        cases += [(("code", "==", 11), CODES["code"] != "0111"), (("code", ">", "20"), CODES["code"] == "0111")]
+    for condition, kept in cases:
+        found = daskseed.read(tmp_path / form, columns="x", filters=[condition]).array.compute()
+        np.testing.assert_allclose(np.sort(found.ravel()), CODES["x"][kept], err_msg=str(condition))

@@ -26,7 +26,7 @@ from daskseed.sources.source import Source, check_not_empty
 from daskseed.sources.tables.arrow import compute, pa
 from daskseed.sources.tables.columns import Roles, choose_roles
 from daskseed.sources.tables.csv_layout import MISSING, WHITESPACE, CsvLayout, find_layout, is_number
-from daskseed.sources.tables.filters import matching_rows
+from daskseed.sources.tables.filters import matching_rows, only_match_text
 from daskseed.sources.tables.spool import Batch, spooled_source
 
 arrow_csv = require("pyarrow.csv", "tables")
@@ -261,6 +261,8 @@ def _not_a_number(cells: Any, places: Sequence[int], layout: CsvLayout, file: Fi
 def _batches(file: File, layout: CsvLayout, roles: Roles, options: Options) -> Iterator[Batch]:
     names = roles.all_names
     place = {name: j for name, j in zip(names, positions(names, layout.names), strict=True) if j is not None}
+    codes = [name for name in roles.filter_names if layout.holds_codes(place[name])]
+    codes = [name for name in codes if only_match_text(roles.filters or (), name)]
     first_row = 0
 
     def numbers(names: Sequence[str]) -> np.ndarray:
@@ -270,7 +272,7 @@ def _batches(file: File, layout: CsvLayout, roles: Roles, options: Options) -> I
         """A column as a table would hold it: with nulls for its gaps, and with all the digits of whole numbers."""
         texts = cells.column(place[name])
         dtype = layout.columns[place[name]].dtype
-        if dtype is None:
+        if dtype is None or name in codes:
             return compute.if_else(_is_filled(texts), compute.utf8_trim_whitespace(texts), None)
         values = numbers([name]).ravel()
         if dtype.kind == "i" and (np.abs(values) >= 2**53).any():

@@ -67,6 +67,12 @@ class CsvLayout:
     def head(self, column: Column) -> np.ndarray:
         return np.array(self.cells[self.names.index(column.name)][:HEAD_ROWS], np.float64)
 
+    def holds_codes(self, place: int) -> bool:
+        """Whether a column's leading zeros do more than pad it to one width, as those of 011 do beside 11."""
+        digits = [cell for cell in self.cells[place] if cell.isdecimal()]
+        shortest = min(map(len, digits), default=0)
+        return any(cell.startswith("0") and len(cell) > shortest for cell in digits)
+
     def check_decimal(self, names: Sequence[str]) -> None:
         for j in positions(names, self.names) if self.comma_is_unclear else ():
             if j is not None and (example := next(filter(_GROUPED.fullmatch, self.cells[j]), None)):

@@ -17,6 +17,8 @@ Filters: TypeAlias = Sequence[Sequence[Condition]]
 """A row must meet all the conditions of any one group."""
 
 _TYPE_ERRORS = (ValueError, pa.ArrowNotImplementedError, pa.ArrowTypeError, OverflowError)
+_OF_SETS = ("in", "not in")
+_OF_ORDER = ("<", "<=", ">", ">=")
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
     "=": operator.eq,
@@ -51,7 +53,7 @@ def _comparable(value: Any, kind: Any) -> Any:
 
 
 def _condition(name: str, relation: str, given: Any, schema: Any) -> Any:
-    is_set = relation in ("in", "not in")
+    is_set = relation in _OF_SETS
     values = [
         value.astype("datetime64[us]").item() if isinstance(value, np.datetime64) else value
         for value in (given if is_set else [given])
@@ -106,6 +108,13 @@ def given(filters: Filters, constants: Any) -> Filters | None:
         if not settled or len(matching_rows(constants, [settled])):
             left.append([condition for condition in group if condition[0] not in constants.column_names])
     return None if [] in left else left
+
+
+def only_match_text(filters: Filters, name: str) -> bool:
+    """Whether all that is asked of a column is whether it equals some text."""
+    conditions = [(relation, value) for group in filters for own, relation, value in group if own == name]
+    values = [item for relation, value in conditions for item in (value if relation in _OF_SETS else [value])]
+    return all(relation not in _OF_ORDER for relation, _ in conditions) and all(isinstance(v, str) for v in values)
 
 
 def check_some_match(n_rows: int, filters: Filters | None) -> None:

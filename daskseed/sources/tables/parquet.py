@@ -65,7 +65,9 @@ def _partitions(files: Sequence[File]) -> Any:
     columns = {}
     for key in dict.fromkeys(key for values in found for key in values):
         texts = [None if values.get(key, _NULL_PARTITION) == _NULL_PARTITION else values[key] for values in found]
-        are_whole = all(re.fullmatch(r"-?\d{1,18}", text) for text in texts if text is not None)
+        distinct = {text for text in texts if text is not None}
+        are_whole = all(re.fullmatch(r"-?\d{1,18}", text) for text in distinct)
+        are_whole = are_whole and len(set(map(int, distinct))) == len(distinct)  # 01 beside 1 is a code
         columns[key] = pa.array(texts, pa.string()).cast(pa.int64() if are_whole else pa.string())
     return pa.table(columns)
 

@@ -125,11 +125,13 @@ def test_cells_keep_their_names_and_genes_can_be_picked(form, kind, tmp_path, on
 
 HOURS = pd.DataFrame({"x": np.arange(72.0) ** 0.5, "t": pd.date_range("2025-01-01", periods=72, freq="h")})
 HOURS = HOURS.assign(day=HOURS["t"].dt.strftime("%Y-%m-%d"), big=2**60 + np.arange(72), kind=["a", "b", None] * 24)
+HOURS = HOURS.assign(zoned=HOURS["t"].dt.tz_localize("Asia/Tokyo"))
+HOURS = HOURS.assign(stamp=HOURS["t"].dt.strftime("%Y-%m-%d %H:%M:%S.000000000+09:00").mask(HOURS.index == 71, "NA"))
 
 
 @pytest.mark.parametrize("form", ["t.csv", "t.parquet", "pandas", "polars", "lazy"])
 def test_a_filter_keeps_the_same_rows_in_every_format(form, tmp_path):
-    HOURS.to_csv(tmp_path / "t.csv", index=False, date_format="%Y-%m-%dT%H:%M:%S")
+    HOURS.to_csv(tmp_path / "t.csv", index=False, date_format="%Y-%m-%dT%H:%M:%S%z")
     HOURS.to_parquet(tmp_path / "t.parquet", row_group_size=10)
     categories = polars.from_pandas(HOURS).with_columns(polars.col("kind").cast(polars.Categorical))
     source = {"pandas": HOURS, "polars": categories, "lazy": categories.lazy()}.get(form, tmp_path / form)
@@ -138,18 +140,32 @@ def test_a_filter_keeps_the_same_rows_in_every_format(form, tmp_path):
         (("t", ">=", np.datetime64("2025-01-03")), range(48, 72)),
         (("day", ">=", pd.Timestamp("2025-01-02")), range(24, 72)),
         (("day", "in", [datetime.date(2025, 1, 2)]), range(24, 48)),
+        (("t", ">", "2025-01-02 12:00"), range(37, 72)),
+        (("t", "==", "2025-01-02 12:00"), [36]),
+        (("day", "<", "2025-01-02"), range(24)),
+        (("zoned", ">=", "2025-01-03"), range(48, 72)),
+        (("zoned", "<", "2025-01-01T00:00Z"), range(9)),
+        (("zoned", "in", ["2025-01-01T09:00", datetime.date(2025, 1, 2)]), [9, 24]),
+        (("stamp", ">=", "2025-01-03T20:00"), range(68, 71)),
+        (("stamp", "<=", "2025-01-01T00:00+00:00"), range(10)),
         (("big", "==", str(2**60 + 1)), [1]),
         (("big", ">", 2**60 + 69), [70, 71]),
         (("kind", "!=", "a"), range(1, 72, 3)),
     ]:
         found = daskseed.read(source, columns="x", id="kind", filters=[condition]).array
         np.testing.assert_allclose(np.ravel(found.compute()), np.sqrt(rows), err_msg=str(condition))
+    with pytest.raises(ValueError, match="compares column 'stamp'"):
+        daskseed.read(source, columns="x", filters=[("stamp", "in", ["2025-01-01T00:00Z", "2025-01-02T00:00"])])
 
 
-def test_dates_that_could_be_read_two_ways_are_not_compared(tmp_path):
-    HOURS.to_csv(tmp_path / "t.csv", index=False, date_format="%m/%d/%Y")
+@pytest.mark.parametrize("day", [datetime.date(2025, 1, 2), "2025-01-02"])
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_dates_that_could_be_read_two_ways_are_not_compared(name, day, tmp_path):
+    table = HOURS.assign(t=HOURS["t"].dt.strftime("%m/%d/%Y"))
+    table.to_csv(tmp_path / "t.csv", index=False)
+    table.to_parquet(tmp_path / "t.parquet", row_group_size=24)
     with pytest.raises(ValueError, match="write dates as 2025-01-31"):
-        daskseed.read(tmp_path / "t.csv", columns="x", filters=[("t", "<", datetime.date(2025, 1, 2))])
+        daskseed.read(tmp_path / name, columns="x", filters=[("t", "<", day)])
 
 
 @pytest.mark.parametrize("form", ["DuckDB's Parquet", "Arrow's Parquet", "Arrow", "pandas"])

@@ -2,6 +2,7 @@
 
 import datetime
 import operator
+import re
 import uuid
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -12,6 +13,7 @@ import numpy as np
 from daskseed.errors import ArgumentError, DataError
 from daskseed.sources.options import Condition
 from daskseed.sources.tables.arrow import compute, pa, plain, plain_type
+from daskseed.sources.tables.csv_layout import MISSING
 
 Filters: TypeAlias = Sequence[Sequence[Condition]]
 """A row must meet all the conditions of any one group."""
@@ -19,6 +21,7 @@ Filters: TypeAlias = Sequence[Sequence[Condition]]
 _TYPE_ERRORS = (ValueError, pa.ArrowNotImplementedError, pa.ArrowTypeError, OverflowError)
 _OF_SETS = ("in", "not in")
 _OF_ORDER = ("<", "<=", ">", ">=")
+_ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?P<time>[T ]\d\d:[-+\d:.]+Z?)?")
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
     "=": operator.eq,
@@ -30,6 +33,35 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "in": lambda column, values: column.isin(values),
     "not in": lambda column, values: ~column.isin(values),
 }
+
+
+def _moment(value: Any, zone: str | None) -> Any:
+    """A date, a time or their text. One without a zone is in the column's."""
+    if isinstance(value, str):
+        value = datetime.datetime.fromisoformat(value)
+    if type(value) is datetime.date:
+        value = datetime.datetime.combine(value, datetime.time())
+    if zone is None or not isinstance(value, datetime.datetime):
+        return value
+    if value.tzinfo is None:
+        return compute.assume_timezone(pa.scalar(value), zone)
+    return pa.scalar(value, pa.timestamp("us", zone))
+
+
+def _is_moment(value: Any, relation: str) -> bool:
+    """Whether a column of text is to be read as times for this value. A day's text may still be matched as text."""
+    match = _ISO_MOMENT.fullmatch(value) if isinstance(value, str) else None
+    return bool(match["time"] or relation in _OF_ORDER) if match else isinstance(value, datetime.date)
+
+
+def _text_as_moments(column: Any, kind: Any) -> Any:
+    """Text in ISO form as times, to the microsecond. Without a zone, a time is what its own clock showed."""
+    texts = column.cast(pa.large_string())
+    texts = compute.if_else(compute.utf8_lower(texts).isin(MISSING), pa.scalar(None, pa.large_string()), texts)
+    texts = compute.replace_substring_regex(texts, r"(\.\d{6})\d+", r"\1")
+    if kind.tz is None:
+        texts = compute.replace_substring_regex(texts, r"(:[\d.]+)(Z|[+-][\d:]+)$", r"\1")
+    return texts.cast(kind)
 
 
 def _comparable(value: Any, kind: Any) -> Any:
@@ -44,8 +76,8 @@ def _comparable(value: Any, kind: Any) -> Any:
         return float(str(value).lower() == "true")
     if pa.types.is_floating(kind) and isinstance(value, int):
         return float(value)
-    if pa.types.is_timestamp(kind) and type(value) is datetime.date:
-        return datetime.datetime.combine(value, datetime.time())
+    if pa.types.is_timestamp(kind):
+        return _moment(value, kind.tz)
     if not isinstance(value, str):
         return value
     is_fraction = pa.types.is_integer(kind) and not value.lstrip("+-").isdecimal()
@@ -60,13 +92,14 @@ def _condition(name: str, relation: str, given: Any, schema: Any) -> Any:
     ]
     column = compute.field(name)
     kind = plain_type(schema.field(name).type)
-    # As text, the same moment has many spellings, and those sort in other ways.
-    if "string" in str(kind) and (moments := [value for value in values if isinstance(value, datetime.date)]):
-        kind = pa.timestamp("us", "UTC" if getattr(moments[0], "tzinfo", None) else None)
-        column = column.cast(pa.large_string()).cast(kind)
     if kind == pa.uuid():  # Arrow compares only their bytes
         column = column.cast(kind.storage_type)
     try:
+        # As text, the same moment has many spellings, and those sort in other ways.
+        if "string" in str(kind) and (moments := [value for value in values if _is_moment(value, relation)]):
+            (zone,) = {"UTC" if _moment(value, None).tzinfo else None for value in moments}  # all have one, or none
+            kind = pa.timestamp("us", zone)
+            column = _text_as_moments(column, kind)
         values = [_comparable(value, kind) for value in values]
         condition = _COMPARISONS[relation](column, values if is_set else values[0])
         schema.empty_table().select([name]).filter(condition)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -193,8 +194,9 @@ def _count_matches(part: Part, lengths: list[int], roles: Roles) -> list[int]:
     if filters and without_statistics.isdisjoint(roles.filter_names):
         with part.file.reading(), part.file.open() as stream:
             fragment = require("pyarrow.dataset", "tables").ParquetFileFormat().make_fragment(stream)
-            possible = fragment.subset(filtering.expression(filters, fragment.physical_schema))
-            candidates = [group.id for group in possible.row_groups]
+            condition = filtering.expression(filters, fragment.physical_schema)
+            with suppress(pa.ArrowInvalid):  # text that is no date; comparing the rows says so
+                candidates = [group.id for group in fragment.subset(condition).row_groups]
     for index in candidates:
         found = batches(part, [index], roles.filter_names, lengths[index] or 1)
         counts[index] = sum(len(filtering.matching_rows(batch, filters)) for batch in found)

@@ -209,3 +209,17 @@ def test_codes_keep_their_leading_zeros_and_padded_numbers_do_not(form, tmp_path
     for condition, kept in cases:
         found = daskseed.read(tmp_path / form, columns="x", filters=[condition]).array.compute()
         np.testing.assert_allclose(np.sort(found.ravel()), CODES["x"][kept], err_msg=str(condition))
+
+
+@pytest.mark.parametrize(
+    ("codes", "id"),
+    [
+        (["1.10", "1.1", "2.0"], "code"),
+        (["12345678901234567891", "12345678901234567890", "1"], None),
+        (["1234", "A7", "9900"], None),
+    ],
+)
+def test_text_matches_an_id_or_code_in_csv_as_it_is_written(codes, id, tmp_path):
+    pd.DataFrame({"code": codes, "x": [0.5, 1.5, 2.5]}).to_csv(tmp_path / "t.csv", index=False)
+    data = daskseed.read(tmp_path / "t.csv", columns="x", id=id, filters=[("code", "==", codes[0])])
+    assert data.array.compute().tolist() == [[0.5]]

@@ -261,7 +261,7 @@ def _not_a_number(cells: Any, places: Sequence[int], layout: CsvLayout, file: Fi
 def _batches(file: File, layout: CsvLayout, roles: Roles, options: Options) -> Iterator[Batch]:
     names = roles.all_names
     place = {name: j for name, j in zip(names, positions(names, layout.names), strict=True) if j is not None}
-    codes = [name for name in roles.filter_names if layout.holds_codes(place[name])]
+    codes = [name for name in roles.filter_names if name in roles.ids or layout.holds_codes(place[name])]
     codes = [name for name in codes if only_match_text(roles.filters or (), name)]
     first_row = 0
 

@@ -26,6 +26,7 @@ WHITESPACE = r"\s+"
 _SEPARATORS = ",\t;|"
 _NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity)|true|false", re.IGNORECASE)
 _WHOLE = re.compile(r"[+-]?\d+")
+_CODE = re.compile(r"[A-Za-z]+-?\d+|\d+[A-Za-z]+|\d{19,}")
 _NAME = re.compile(r"[^\W\d][\w ()\[\]/%€$°-]*")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 # A line of more numbers than this, in even steps, is no accident.
@@ -68,7 +69,9 @@ class CsvLayout:
         return np.array(self.cells[self.names.index(column.name)][:HEAD_ROWS], np.float64)
 
     def holds_codes(self, place: int) -> bool:
-        """Whether a column's leading zeros do more than pad it to one width, as those of 011 do beside 11."""
+        """Whether a column holds more than numbers can tell: A7, too many digits, or 011 beside 11."""
+        if any(map(_CODE.fullmatch, self.cells[place])):
+            return True
         digits = [cell for cell in self.cells[place] if cell.isdecimal()]
         shortest = min(map(len, digits), default=0)
         return any(cell.startswith("0") and len(cell) > shortest for cell in digits)

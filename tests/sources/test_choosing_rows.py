@@ -223,3 +223,16 @@ def test_text_matches_an_id_or_code_in_csv_as_it_is_written(codes, id, tmp_path)
     pd.DataFrame({"code": codes, "x": [0.5, 1.5, 2.5]}).to_csv(tmp_path / "t.csv", index=False)
     data = daskseed.read(tmp_path / "t.csv", columns="x", id=id, filters=[("code", "==", codes[0])])
     assert data.array.compute().tolist() == [[0.5]]
+
+
+@pytest.mark.parametrize("form", ["t.parquet", "t.feather", "pandas", "Arrow", "Polars"])
+def test_ordered_categories_are_not_compared_by_the_alphabet(form, tmp_path):
+    order = ["low", "mid", "high"]
+    table = pd.DataFrame({"x": [0.5, 1.5, 2.5], "size": pd.Categorical(order, order, ordered=True)})
+    table.to_parquet(tmp_path / "t.parquet")
+    table.to_feather(tmp_path / "t.feather")
+    enums = polars.from_pandas(table).with_columns(polars.col("size").cast(polars.Enum(order)))
+    source = {"pandas": table, "Arrow": pa.table(table), "Polars": enums}.get(form, tmp_path / form)
+    with pytest.raises(ValueError, match="ordered categories of column 'size'"):
+        daskseed.read(source, filters=[("size", ">=", "mid")])
+    assert daskseed.read(source, filters=[("size", "in", order[1:])]).array.compute().tolist() == [[1.5], [2.5]]

@@ -91,7 +91,13 @@ def _condition(name: str, relation: str, given: Any, schema: Any) -> Any:
         for value in (given if is_set else [given])
     ]
     column = compute.field(name)
-    kind = plain_type(schema.field(name).type)
+    stored = schema.field(name).type
+    kind = plain_type(stored)
+    if relation in _OF_ORDER and getattr(stored, "ordered", False) and "string" in str(kind):
+        raise ArgumentError(
+            f"filters= would compare the ordered categories of column {name!r} by the alphabet; "
+            f"list those that you want, with 'in' instead of {relation!r}."
+        )
     if kind == pa.uuid():  # Arrow compares only their bytes
         column = column.cast(kind.storage_type)
     try:
@@ -102,7 +108,7 @@ def _condition(name: str, relation: str, given: Any, schema: Any) -> Any:
             column = _text_as_moments(column, kind)
         values = [_comparable(value, kind) for value in values]
         condition = _COMPARISONS[relation](column, values if is_set else values[0])
-        schema.empty_table().select([name]).filter(condition)
+        pa.schema({name: plain_type(stored)}).empty_table().filter(condition)
     except _TYPE_ERRORS:
         raise ArgumentError(
             f"filters= compares column {name!r}, of type {kind}, with {given!r}; use a value of that type."
@@ -121,7 +127,7 @@ def matching_rows(table: Any, filters: Filters) -> np.ndarray:
     names = list(dict.fromkeys(name for group in filters for name, _, _ in group))
     position = "position of " + max(names, key=len)  # longer than any of the names, so it is none of them
     numbered = pa.table({name: plain(table[name]) for name in names} | {position: np.arange(len(table))})
-    condition = expression(filters, numbered.schema)
+    condition = expression(filters, table.schema)
     try:
         return np.sort(numbered.filter(condition)[position].to_numpy())
     except pa.ArrowInvalid as error:

@@ -79,7 +79,7 @@ class _ReadRuns:
 
 
 def _matching(table: Any, roles: Roles) -> np.ndarray:
-    return matching_rows(pa.table({name: plain(table[name]) for name in roles.filter_names}), roles.filters or ())
+    return matching_rows(table, roles.filters or ())
 
 
 def _runs(file: File, roles: Roles) -> list[tuple[_Run, int]]:

@@ -66,8 +66,8 @@ def _chosen(table: Any, roles: Roles) -> Any:
     """The columns that are used, in plain types, and the rows that meet the filters."""
     features = set(roles.names)
     columns = {name: table[name] for name in roles.all_names}
-    table = pa.table({name: c if name in features else plain(c) for name, c in columns.items()})
-    return table.take(matching_rows(table, roles.filters)) if roles.filters else table
+    chosen = pa.table({name: c if name in features else plain(c) for name, c in columns.items()})
+    return chosen.take(matching_rows(table, roles.filters)) if roles.filters else chosen
 
 
 def _weights(table: Any, roles: Roles) -> np.ndarray | None:

@@ -46,7 +46,6 @@ class Place:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Guard a task's write against a disk that is not shared, and against a driver that has given up."""
-        fs = self.location.fs
         marker = f"{self.stage}/{MARKER}"
         with explaining(self.location):
             # A worker that lacks the folder would make it on its own disk, and the output would lack a part.
@@ -58,7 +57,7 @@ class Place:
                 # The driver removes the marker first, so a write that raced with its clean-up is seen here.
                 if not self.location.has(marker):
                     with suppress(OSError):
-                        fs.rm(self.stage, recursive=True)
+                        self.location.remove_folder(self.stage)
 
 
 @dataclass(frozen=True)

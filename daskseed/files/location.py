@@ -1,5 +1,6 @@
 """A path or URL, and the files at it."""
 
+import glob
 import os
 import re
 import traceback
@@ -64,6 +65,15 @@ class Location:
             return bool(self.fs.info(path)["type"] == "file")
         except FileNotFoundError:
             return False
+
+    def remove_folder(self, path: str) -> None:
+        """Remove a folder of this file system, with all that it holds."""
+        if not (self.remote and glob.has_magic(path)):
+            self.fs.rm(path, recursive=True)
+            return
+        # fsspec would take the path for a pattern.
+        for found, details in sorted(self.fs.find(path, withdirs=not self.is_object_store, detail=True).items())[::-1]:
+            (self.fs.rmdir if details["type"] == "directory" else self.fs.rm_file)(found)
 
     def __repr__(self) -> str:
         return self.name

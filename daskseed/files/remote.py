@@ -65,7 +65,7 @@ class Remote:
         with suppress(FileNotFoundError, PermissionError):
             for stage in self._fs.ls(self._parent, detail=False):
                 if is_abandoned(posixpath.basename(stage.rstrip("/")), self._name):
-                    self._fs.rm(stage, recursive=True)
+                    self._location.remove_folder(stage)
 
     @contextmanager
     def staging(self, name: str) -> Iterator[Draft]:
@@ -80,7 +80,7 @@ class Remote:
             with suppress(Exception):
                 self._fs.rm_file(f"{stage}/{MARKER}")
             with suppress(Exception):
-                self._fs.rm(stage, recursive=True)
+                self._location.remove_folder(stage)
 
     def commit(self, draft: Draft, check: Callable[[], None]) -> None:
         staged = draft.folder.path

@@ -153,3 +153,15 @@ def test_a_driver_is_killed_as_it_commits(bucket, keys, fs, gate):
         zarr.open_array(url, mode="r", storage_options=keys)
     OLD.write_labels(X, url, storage_options=keys)
     assert fs.find(bucket) == [f"{url[5:]}/c/0", f"{url[5:]}/zarr.json"]
+
+
+@pytest.mark.parametrize("path", ["run[1].parquet", "try[1]/a.csv", "try[1]/a.zarr"])
+def test_brackets_in_an_outputs_path_are_no_pattern(path, bucket, keys, fs, labels_at):
+    neighbour = f"{bucket}/{path.replace('[1]', '1')}"
+    OLD.write_labels(X, neighbour, storage_options=keys)
+    before = labels_at(neighbour)
+    for model in (OLD, NEW):
+        model.write_labels(X, f"{bucket}/{path}", storage_options=keys, overwrite=True)
+    assert not [file for file in fs.find(bucket) if "/." in file]
+    assert labels_at(f"{bucket}/{path}") == NEW.predict(X).tolist()
+    assert labels_at(neighbour) == before

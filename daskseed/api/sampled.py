@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ import scipy.sparse
 from daskseed.api.dataset import Dataset
 from daskseed.api.features import Features
 from daskseed.api.reprs import html_table
+from daskseed.errors import ArgumentError
 from daskseed.files.archive import archive_format, read_archive, write_archive
 from daskseed.files.kinds import SAMPLE
 from daskseed.files.location import Location
@@ -85,15 +86,15 @@ class Sample:
         Parameters
         ----------
         path : path or URL
+            A URL must end in ``.sample`` or ``.npz``.
         overwrite : bool, default False
         storage_options : dict, optional
             Passed to fsspec, for a URL.
         """
         rows = {name: getattr(self.rows, name) for name in _CSR_PARTS} if is_sparse(self.rows) else {"rows": self.rows}
         content = {name: getattr(self, name) for name in _SAVED}
-        write_archive(
-            Output(Location(path, storage_options), SAMPLE, overwrite), rows | content | self.features.content()
-        )
+        output = sample_output(Location(path, storage_options), overwrite)
+        write_archive(output, rows | content | self.features.content())
 
     def dataset(self, origin: Origin | None = None) -> Dataset:
         source = open_source(self.rows, Options())
@@ -103,14 +104,25 @@ class Sample:
         return Dataset(source, like=self.features, sample=self)
 
 
+def _may_hold_sample(location: Location) -> bool:
+    """A store may lie at any URL, and a request that finds no sample there takes time."""
+    return not location.remote or location.name.lower().endswith((".sample", ".npz"))
+
+
+def sample_output(location: Location, overwrite: bool, inputs: Iterable[str] = ()) -> Output:
+    if not _may_hold_sample(location):
+        raise ArgumentError(f"a sample at a URL is known by its name; end {location.name} in .sample.")
+    return Output(location, SAMPLE, overwrite, inputs)
+
+
 def is_sample(item: Any, storage_options: Mapping[str, Any] | None = None) -> bool:
     """Whether this is a sample, or the path of one."""
     if not is_path(item) or os.fspath(item).lower().rstrip("/").endswith(_DATA_SUFFIXES):
         return isinstance(item, Sample) or (isinstance(item, Dataset) and item.sample is not None)
     location = Location(item, storage_options)
-    # A store may lie at any URL, and a request that finds nothing takes time.
-    is_likely = not location.remote or location.name.lower().endswith((".sample", ".npz"))
-    return is_likely and (location.name.lower().endswith(".sample") or archive_format(location) == SAMPLE.format)
+    if location.name.lower().endswith(".sample"):
+        return True
+    return _may_hold_sample(location) and archive_format(location) == SAMPLE.format
 
 
 def is_sample_pattern(item: Any) -> bool:

@@ -81,15 +81,13 @@ def sample(
     **settings: Any,
 ) -> None:
     """Keep the one read of STORE, for other commands to take in its place. Earlier samples in STORE are merged."""
-    from daskseed.api.sampled import is_sample
+    from daskseed.api.sampled import is_sample, sample_output
     from daskseed.api.sampling import run_sample
-    from daskseed.files.kinds import SAMPLE
-    from daskseed.files.location import input_names
-    from daskseed.files.output import Output
+    from daskseed.files.location import Location, input_names
 
     # A sample is loaded whole, so it may be replaced by its own merger.
     data_paths = [path for path in stores.paths if not is_sample(path)]
-    file = Output(output, SAMPLE, overwrite, input_names(*data_paths, settings["sample_weight"]))
+    file = sample_output(Location(output), overwrite, input_names(*data_paths, settings["sample_weight"]))
     with cluster:
         drawn, report = run_sample(**stores.open_with_metric(metric), **options.given(settings))
         drawn.save(output, overwrite=overwrite)

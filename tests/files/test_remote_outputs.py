@@ -165,3 +165,9 @@ def test_brackets_in_an_outputs_path_are_no_pattern(path, bucket, keys, fs, labe
     assert not [file for file in fs.find(bucket) if "/." in file]
     assert labels_at(f"{bucket}/{path}") == NEW.predict(X).tolist()
     assert labels_at(neighbour) == before
+
+
+def test_a_sample_is_not_saved_where_it_would_not_be_found(bucket, keys, fs):
+    with pytest.raises(ValueError, match=r"monday in \.sample"):
+        daskseed.sample(X, 3).save(f"{bucket}/monday", storage_options=keys)
+    assert not fs.find(bucket)

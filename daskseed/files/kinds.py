@@ -124,8 +124,7 @@ def _label_file(existing: Existing, format: str) -> bool:
             with warnings.catch_warnings(action="ignore"), rasterio.open(file, driver="GTiff") as raster:
                 return bool(raster.tags()["format"] == format)
     # CSV has no place for a mark. Ours quotes every name, and has the labels' own.
-    header = start.partition(b"\n")[0]
-    return re.fullmatch(rb'("[^"]*",)+"cluster_*"(,"[^"]*")*', header.replace(b'""', b"")) is not None
+    return re.match(rb'("[^"]*",)+"cluster_*"(,"[^"]*")*\n', start.replace(b'""', b"")) is not None
 
 
 def _labels(existing: Existing, format: str) -> Sequence[str] | None:

@@ -227,3 +227,10 @@ def test_reprs_escape_the_users_text():
     curve = daskseed.elbow(X, range(2, 12), random_state=0)
     assert repr(curve).startswith("daskseed.Elbow: best_k=8")
     assert curve._repr_html_().count("<tr>") == 11
+
+
+def test_csv_labels_with_a_line_break_in_a_name_are_replaced(model, tmp_path):
+    table = frame(X).rename(columns={NAMES[0]: "weight\n(kg)"})
+    for rows in (table, table[:10]):
+        model.write_labels(rows, tmp_path / "out.csv", features=True, overwrite=True)
+    assert pd.read_csv(tmp_path / "out.csv")["weight\n(kg)"].tolist() == pytest.approx(X[:10, 0])

@@ -7,11 +7,12 @@ from typing import Any
 from daskseed.engine.job import Job
 from daskseed.extras import require
 from daskseed.files.draft import Draft, Place
-from daskseed.files.spreadsheet import FORMULA, as_text
+from daskseed.files.spreadsheet import FORMULA, SIGNED_NUMBER, as_text
 from daskseed.outputs.labels import Request
 from daskseed.outputs.parquet_parts import pa, parquet, part_name, write_part
 from daskseed.outputs.row_tables import RowTables
 from daskseed.summaries.block import Block, Reduction
+from daskseed.summaries.profiles import as_objects
 
 
 @dataclass
@@ -77,9 +78,11 @@ def for_spreadsheet(table: Any) -> Any:
             columns += [(f"{name}[{i}]", compute.list_element(values, i)) for i in range(values.type.list_size)]
             continue
         if pa.types.is_nested(values.type) or "binary" in str(values.type) or hasattr(values.type, "storage_type"):
-            values = pa.array([_cell(item) for item in values.to_pylist()], pa.string())
+            values = pa.array([_cell(item) for item in as_objects(values)], pa.string())
         if "string" in str(values.type):
-            values = compute.replace_substring_regex(values.cast(pa.large_string()), FORMULA, r"'\1")
+            values = values.cast(pa.large_string())
+            guarded = compute.replace_substring_regex(values, FORMULA, r"'\1")
+            values = compute.if_else(compute.match_substring_regex(values, SIGNED_NUMBER), values, guarded)
         columns.append((name, values))
     return pa.table([values for _, values in columns], [as_text(name) for name, _ in columns])
 

@@ -14,6 +14,14 @@ from daskseed.summaries.block import Block, Reduction
 _VALUES_AT_ONCE = 2**19
 
 
+def as_objects(ids: Any) -> list[Any]:
+    """An Arrow array's items. Arrow alone would give a pandas period as its count from 1970."""
+    items: list[Any] = ids.to_pylist()
+    if not getattr(ids.type, "extension_name", "").startswith("pandas."):
+        return items
+    return [None if item is None else own for item, own in zip(items, ids.to_pandas(), strict=True)]
+
+
 class Examples(NamedTuple):
     """Rows, sorted by cluster and then cost."""
 
@@ -68,14 +76,9 @@ class Describe(Reduction[Profiles]):
         nearest = Examples(labels, costs, block.row_indices, np.arange(len(labels))).nearest(self._n_examples)
         ids: list[Any] = nearest.rows.tolist()
         if self._has_ids and block.load_ids and len(ids):
-            columns = [
-                values.take(nearest.rows - block.region[0].start) for values in block.load_ids().columns.values()
-            ]
-            ids = (
-                columns[0].to_pylist()
-                if len(columns) == 1
-                else list(zip(*(c.to_pylist() for c in columns), strict=True))
-            )
+            offsets = nearest.rows - block.region[0].start
+            columns = [as_objects(values.take(offsets)) for values in block.load_ids().columns.values()]
+            ids = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
         return nearest._replace(ids=np.fromiter(ids, object, len(ids)))
 
     def merge(self, summaries: Sequence[Profiles]) -> Profiles:

@@ -234,3 +234,25 @@ def test_csv_labels_with_a_line_break_in_a_name_are_replaced(model, tmp_path):
     for rows in (table, table[:10]):
         model.write_labels(rows, tmp_path / "out.csv", features=True, overwrite=True)
     assert pd.read_csv(tmp_path / "out.csv")["weight\n(kg)"].tolist() == pytest.approx(X[:10, 0])
+
+
+IDS = {
+    "periods": (pd.period_range("1700-01", periods=len(X), freq="M"), None),
+    "intervals": (pd.interval_range(0, len(X)), None),
+    "bins": (pd.cut(np.arange(len(X)), 5), None),
+    "text after numbers": (np.array([*range(len(X) - 1), "A7"], object), None),
+    "signs": (["-1", "+4917012", "-1+cmd", "@bob"] * 1000, ["-1", "+4917012", "'-1+cmd", "'@bob"] * 1000),
+}
+
+
+@pytest.mark.parametrize("kind", IDS)
+def test_ids_of_any_type_are_shown_as_pandas_shows_them(kind, model, tmp_path):
+    ids, guarded = IDS[kind]
+    texts = np.array([str(id) for id in ids])
+    data = daskseed.read(frame(X).assign(key=ids), id="key")
+    model.write_labels(data, tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv", dtype=str)["key"].tolist() == (guarded or texts.tolist())
+    model.write_labels(data, tmp_path / "out.parquet")
+    assert list(map(str, pd.read_parquet(tmp_path / "out.parquet")["key"])) == texts.tolist()
+    examples = model.describe(data, n_examples=1)["examples"]
+    assert [str(id) for (id,) in examples] == texts[distances().argmin(axis=0)].tolist()

@@ -58,13 +58,30 @@ def frame_schema(head: pd.DataFrame, roles: Roles, **more: Any) -> Schema:
     )
 
 
-def _arrow_columns(frame: pd.DataFrame, names: Sequence[str]) -> dict[str, Any]:
-    """Columns, or levels of the index, as Arrow arrays."""
-    arrow = require("pyarrow", "tables")
+def _named(frame: pd.DataFrame, names: Sequence[str]) -> dict[str, Any]:
+    """Columns, or levels of the index."""
     labels = {str(label): label for label in frame.columns}
     levels = [str(level) for level in frame.index.names]
     found = [frame[labels[n]] if n in labels else frame.index.get_level_values(levels.index(n)) for n in names]
-    return {name: arrow.array(values, from_pandas=True) for name, values in zip(names, found, strict=True)}
+    return dict(zip(names, found, strict=True))
+
+
+def _needs_text(values: Any) -> bool:
+    """Whether Arrow has no type for these: text among numbers, as from a spreadsheet, or the bins of `pandas.cut`."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        categories = values.dtype.categories
+        return isinstance(categories, pd.IntervalIndex | pd.PeriodIndex) or _needs_text(categories)
+    return pd.api.types.infer_dtype(values).startswith("mixed") and any(isinstance(value, str) for value in values)
+
+
+def _arrow_columns(frame: pd.DataFrame, names: Sequence[str], as_text: Sequence[str] = ()) -> dict[str, Any]:
+    arrow = require("pyarrow", "tables")
+    columns = {}
+    for name, values in _named(frame, names).items():
+        if name in as_text or _needs_text(values):
+            values = values.astype(object).astype("string")
+        columns[name] = arrow.array(values, from_pandas=True)
+    return columns
 
 
 def filtered(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:
@@ -81,6 +98,7 @@ class LoadFrames:
     """A piece is the number of its first row, and then some frames."""
 
     roles: Roles
+    text_ids: Sequence[str] = ()  # one block may hold only their numbers
 
     def __call__(self, piece: Sequence[Any], offsets: np.ndarray | None) -> Loaded:
         frame = self._joined(piece)
@@ -97,7 +115,7 @@ class LoadFrames:
         return Loaded(self.roles.matrix(values, len(frame))).take(offsets)
 
     def ids(self, piece: Sequence[Any]) -> RowIds:
-        return RowIds(_arrow_columns(self._joined(piece), self.roles.ids) if self.roles.ids else {})
+        return RowIds(_arrow_columns(self._joined(piece), self.roles.ids, self.text_ids) if self.roles.ids else {})
 
     @staticmethod
     def _joined(piece: Sequence[Any]) -> pd.DataFrame:
@@ -113,7 +131,7 @@ def open_pandas(frame: pd.DataFrame, options: Options) -> Source:
         frame = filtered(frame, roles)
         check_some_match(len(frame), roles.filters)
     plan = plan_blocks([len(frame)], [1], bytes_per_row(roles.dtype, roles.width))
-    load = LoadFrames(roles)
+    load = LoadFrames(roles, [name for name, values in _named(frame, roles.ids).items() if _needs_text(values)])
 
     def piece(block: int) -> tuple[Any, ...]:
         (rows,) = plan.region(block)

@@ -49,6 +49,12 @@ def _format_for(job: Job, request: Request, suffix: str) -> LabelFormat:
     if not format.is_table and (needs_table or (schema.id_names and not schema.ids_are_optional)):
         what = "grouped=True" if request.grouped else "features=True" if needs_table else f"id={schema.id_names[0]!r}"
         raise ArgumentError(f"{format.name} has no place for {what}; end the output's name in .parquet or .csv.")
+    # Rows are numbered after the filter. Only those of a file keep their place in it as well.
+    is_lost = schema.is_filtered and not schema.id_names and job.source.origin.location is None
+    if format.is_table and is_lost and not request.features:
+        raise ArgumentError(
+            "nothing would tell which rows of the table met filters=; name a column or the index with id=."
+        )
     return format
 
 

@@ -2,6 +2,7 @@
 
 import datetime
 import uuid
+from pathlib import Path
 
 import anndata
 import dask.dataframe as dd
@@ -236,3 +237,17 @@ def test_ordered_categories_are_not_compared_by_the_alphabet(form, tmp_path):
     with pytest.raises(ValueError, match="ordered categories of column 'size'"):
         daskseed.read(source, filters=[("size", ">=", "mid")])
     assert daskseed.read(source, filters=[("size", "in", order[1:])]).array.compute().tolist() == [[1.5], [2.5]]
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_the_labels_of_a_filtered_table_lead_back_to_its_rows(kind, tmp_path):
+    source = TABLES[kind](tmp_path / "t")
+    data = daskseed.read(source, columns=NAMES, filters=[("lang", "==", "de")])
+    model = daskseed.KMeans.from_centers(X[:3])
+    if not isinstance(source, Path):
+        with pytest.raises(ValueError, match="which rows of the table met filters"):
+            model.write_labels(data, tmp_path / "out.parquet")
+        return
+    model.write_labels(data, tmp_path / "out.parquet")
+    rows = np.arange(1, 4000, 4) % (400 if kind == "partitions" else 4000)
+    assert pd.read_parquet(tmp_path / "out.parquet")["row_in_file"].tolist() == rows.tolist()

@@ -28,7 +28,7 @@ _NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity)|tru
 _WHOLE = re.compile(r"[+-]?\d+")
 _CODE = re.compile(r"[A-Za-z]+-?\d+|\d+[A-Za-z]+|\d{19,}")
 _NAME = re.compile(r"[^\W\d][\w ()\[\]/%€$°-]*")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 # A line of more numbers than this, in even steps, is no accident.
 _MOST_BY_CHANCE = 3
 
@@ -58,7 +58,7 @@ class CsvLayout:
     columns: list[Column]
     unnamed: list[int]  # the columns beyond the header's last name, which must be empty
     cells: list[list[str]]  # the first values of each column, without the missing ones
-    comma_is_unclear: bool
+    unclear_mark: str | None  # a comma or a point that could mark decimals or thousands
     has_space_before_quotes: bool
 
     @cached_property
@@ -77,11 +77,15 @@ class CsvLayout:
         return any(cell.startswith("0") and len(cell) > shortest for cell in digits)
 
     def check_decimal(self, names: Sequence[str]) -> None:
-        for j in positions(names, self.names) if self.comma_is_unclear else ():
-            if j is not None and (example := next(filter(_GROUPED.fullmatch, self.cells[j]), None)):
+        if (mark := self.unclear_mark) is None:
+            return
+        for j in positions(names, self.names):
+            if j is not None and (
+                example := next((cell for cell in self.cells[j] if mark in cell and is_number(cell)), None)
+            ):
                 raise DataError(
-                    f"in column {self.names[j]!r} of {self.name}, the comma of {example!r} could mark decimals or "
-                    'thousands; pass decimal="," for the one, or save it without thousands separators.'
+                    f"in column {self.names[j]!r} of {self.name}, the {mark!r} of {example!r} could mark decimals or "
+                    f'thousands; pass decimal="{mark}" for the one, or save it without thousands separators.'
                 )
 
     def extra_cells(self, name: str, row: Sequence[str | None]) -> DataError:
@@ -270,19 +274,26 @@ def find_layout(lines: Sequence[str], options: Options, name: str) -> CsvLayout 
         is_unused = not title and ((at is not None and not j) or not any(texts))
         columns.append(_describe(title or f"column{j}", cells[-1], is_unused))
 
-    numbers = (cell for column, own in zip(columns, cells, strict=True) if column.dtype is not None for cell in own)
-    commas = [cell for cell in numbers if "," in cell and is_number(cell)]
-    decimal = options.decimal or ("." if all(map(_GROUPED.fullmatch, commas)) else ",")
+    numbers = [cell for column, own in zip(columns, cells, strict=True) if column.dtype is not None for cell in own]
+    decimal, unclear = (options.decimal, None) if options.decimal else _decimal_mark(numbers, sep)
     above = rows[first - 1].lines_through if first else 0
     unnamed = [] if at is None else list(range(_filled_width(header), width))
-    is_unclear = options.decimal is None and decimal == "." and bool(commas)
     is_spaced = sep != " " and any(
         re.search(f'^[^"]*("[^"]*"[^"]*)*{re.escape(sep)} +"', line) for line in lines if ' "' in line
     )
-    layout = CsvLayout(name, sep, decimal, above, max(map(len, lines)), columns, unnamed, cells, is_unclear, is_spaced)
+    layout = CsvLayout(name, sep, decimal, above, max(map(len, lines)), columns, unnamed, cells, unclear, is_spaced)
     if extra := next((row for row in rows[first:] if unnamed and _filled_width(row.cells) > unnamed[0]), None):
         raise layout.extra_cells(name, extra.cells)
     return layout
+
+
+def _decimal_mark(numbers: Sequence[str], sep: str) -> tuple[str, str | None]:
+    """The decimal mark, and any mark that could as well be for thousands."""
+    if commas := [cell for cell in numbers if "," in cell and is_number(cell)]:
+        return (".", ",") if all(map(_GROUPED.fullmatch, commas)) else (",", None)
+    # Semicolons come from countries that write a thousand as 1.000.
+    points = (cell for cell in numbers if "." in cell and is_number(cell))
+    return ".", "." if sep == ";" and all(map(_GROUPED.fullmatch, points)) else None
 
 
 def _describe(name: str, cells: Sequence[str], is_unused: bool) -> Column:

@@ -132,7 +132,7 @@ def matching_rows(table: Any, filters: Filters) -> np.ndarray:
         return np.sort(numbered.filter(condition)[position].to_numpy())
     except pa.ArrowInvalid as error:
         raise DataError(
-            f"filters= cannot be compared with the data ({error}); write dates as 2025-01-31, or filter by their text."
+            f"filters= cannot be compared with the data ({error}); write dates as 2025-01-31, or match their text."
         ) from None
 
 

@@ -169,7 +169,7 @@ def _small_batches(parts: Sequence[Part], names: list[str]) -> Iterator[Any]:
 
 def _groups(parts: Sequence[tuple[Part, Any, list[int]]], roles: Roles) -> list[Group]:
     """The row groups that hold some of the data's rows, and how many."""
-    by_file = {part.file: (part, lengths) for part, _, lengths in parts}
+    by_file = {part.file: (part, schema, lengths) for part, schema, lengths in parts}
     counted = for_each(lambda file: _count_matches(*by_file[file], roles), list(by_file))
     groups = []
     start = 0
@@ -181,7 +181,7 @@ def _groups(parts: Sequence[tuple[Part, Any, list[int]]], roles: Roles) -> list[
     return groups
 
 
-def _count_matches(part: Part, lengths: list[int], roles: Roles) -> list[int]:
+def _count_matches(part: Part, schema: Any, lengths: list[int], roles: Roles) -> list[int]:
     """The rows of each group that meet the filters. Only groups whose statistics leave that open are read."""
     filters = part.filters(roles)
     if filters is None:
@@ -190,7 +190,7 @@ def _count_matches(part: Part, lengths: list[int], roles: Roles) -> list[int]:
     candidates: Sequence[int] = range(len(lengths)) if filters else []
     # A range index has no statistics, and Arrow cannot use those of a UUID.
     without_statistics = set(part.added_names) - set(part.constants.column_names)
-    without_statistics |= {field.name for field in footer(part.file).schema if field.type == pa.uuid()}
+    without_statistics |= {field.name for field in schema if field.type == pa.uuid()}
     if filters and without_statistics.isdisjoint(roles.filter_names):
         with part.file.reading(), part.file.open() as stream:
             fragment = require("pyarrow.dataset", "tables").ParquetFileFormat().make_fragment(stream)

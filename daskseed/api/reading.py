@@ -15,9 +15,9 @@ from daskseed.engine.scheduler import with_known_length
 from daskseed.errors import ArgumentError
 from daskseed.sources.feature_weights import open_feature_weights
 from daskseed.sources.opening import open_source
-from daskseed.sources.options import CSV_OPTIONS, Condition, ModelFeatures, Options
+from daskseed.sources.options import CSV_OPTIONS, ORDER_OPERATORS, SET_OPERATORS, Condition, ModelFeatures, Options
 
-_OPERATORS = ("==", "=", "!=", "<", "<=", ">", ">=", "in", "not in")
+_OPERATORS = ("==", "=", "!=", *ORDER_OPERATORS, *SET_OPERATORS)
 
 
 def read(
@@ -212,7 +212,7 @@ def _condition(condition: Any) -> Condition:
             f'("lang", "==", "en"); the operators are {", ".join(_OPERATORS)}.'
         )
     name, operator, value = condition
-    takes_several = operator.lower() in ("in", "not in")
+    takes_several = operator.lower() in SET_OPERATORS
     if takes_several != (np.iterable(value) and not isinstance(value, str | bytes)):
         raise ArgumentError(f"in filters=, {operator!r} takes {'a list of values' if takes_several else 'one value'}.")
     return str(name), operator.lower(), tuple(value) if takes_several else value

@@ -10,6 +10,9 @@ from daskseed.sources.names import positions
 Condition: TypeAlias = tuple[str, str, Any]
 """A column, an operator and a value."""
 
+SET_OPERATORS = ("in", "not in")
+ORDER_OPERATORS = ("<", "<=", ">", ">=")
+
 TABLE_OPTIONS = ("columns", "id", "weight", "filters")
 CSV_OPTIONS = ("header", "sep", "decimal", "encoding")
 _FOR_ANY_FORMAT = ("nodata", "absent_chunks", "missing", "model", "remembered")

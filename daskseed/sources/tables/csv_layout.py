@@ -80,11 +80,11 @@ class CsvLayout:
         if (mark := self.unclear_mark) is None:
             return
         for j in positions(names, self.names):
-            if j is not None and (
-                example := next((cell for cell in self.cells[j] if mark in cell and is_number(cell)), None)
-            ):
+            if j is None:
+                continue
+            if marked := [cell for cell in self.cells[j] if mark in cell and is_number(cell)]:
                 raise DataError(
-                    f"in column {self.names[j]!r} of {self.name}, the {mark!r} of {example!r} could mark decimals or "
+                    f"in column {self.names[j]!r} of {self.name}, the {mark!r} of {marked[0]!r} could mark decimals or "
                     f'thousands; pass decimal="{mark}" for the one, or save it without thousands separators.'
                 )
 

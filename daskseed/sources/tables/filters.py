@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from daskseed.errors import ArgumentError, DataError
-from daskseed.sources.options import Condition
+from daskseed.sources.options import ORDER_OPERATORS, SET_OPERATORS, Condition
 from daskseed.sources.tables.arrow import compute, pa, plain, plain_type
 from daskseed.sources.tables.csv_layout import MISSING
 
@@ -19,8 +19,6 @@ Filters: TypeAlias = Sequence[Sequence[Condition]]
 """A row must meet all the conditions of any one group."""
 
 _TYPE_ERRORS = (ValueError, pa.ArrowNotImplementedError, pa.ArrowTypeError, OverflowError)
-_OF_SETS = ("in", "not in")
-_OF_ORDER = ("<", "<=", ">", ">=")
 _ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?P<time>[T ]\d\d:[-+\d:.]+Z?)?")
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
@@ -51,7 +49,7 @@ def _moment(value: Any, zone: str | None) -> Any:
 def _is_moment(value: Any, relation: str) -> bool:
     """Whether a column of text is to be read as times for this value. A day's text may still be matched as text."""
     match = _ISO_MOMENT.fullmatch(value) if isinstance(value, str) else None
-    return bool(match["time"] or relation in _OF_ORDER) if match else isinstance(value, datetime.date)
+    return bool(match["time"] or relation in ORDER_OPERATORS) if match else isinstance(value, datetime.date)
 
 
 def _text_as_moments(column: Any, kind: Any) -> Any:
@@ -85,7 +83,7 @@ def _comparable(value: Any, kind: Any) -> Any:
 
 
 def _condition(name: str, relation: str, given: Any, schema: Any) -> Any:
-    is_set = relation in _OF_SETS
+    is_set = relation in SET_OPERATORS
     values = [
         value.astype("datetime64[us]").item() if isinstance(value, np.datetime64) else value
         for value in (given if is_set else [given])
@@ -93,7 +91,7 @@ def _condition(name: str, relation: str, given: Any, schema: Any) -> Any:
     column = compute.field(name)
     stored = schema.field(name).type
     kind = plain_type(stored)
-    if relation in _OF_ORDER and getattr(stored, "ordered", False) and "string" in str(kind):
+    if relation in ORDER_OPERATORS and getattr(stored, "ordered", False) and "string" in str(kind):
         raise ArgumentError(
             f"filters= would compare the ordered categories of column {name!r} by the alphabet; "
             f"list those that you want, with 'in' instead of {relation!r}."
@@ -152,8 +150,9 @@ def given(filters: Filters, constants: Any) -> Filters | None:
 def only_match_text(filters: Filters, name: str) -> bool:
     """Whether all that is asked of a column is whether it equals some text."""
     conditions = [(relation, value) for group in filters for own, relation, value in group if own == name]
-    values = [item for relation, value in conditions for item in (value if relation in _OF_SETS else [value])]
-    return all(relation not in _OF_ORDER for relation, _ in conditions) and all(isinstance(v, str) for v in values)
+    values = [item for relation, value in conditions for item in (value if relation in SET_OPERATORS else [value])]
+    is_ordered = any(relation in ORDER_OPERATORS for relation, _ in conditions)
+    return not is_ordered and all(isinstance(value, str) for value in values)
 
 
 def check_some_match(n_rows: int, filters: Filters | None) -> None:

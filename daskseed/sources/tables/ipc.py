@@ -57,7 +57,7 @@ class _ReadRuns:
                 for run in own:
                     table = pa.table(reader.get_batch(run.batch).slice(run.offset, run.length))
                     if self.roles.filters:
-                        rows = _matching(table, self.roles)
+                        rows = matching_rows(table, self.roles.filters)
                         yield run, table.take(rows), rows + run.first_in_file
                     else:
                         yield run, table, np.arange(run.length) + run.first_in_file
@@ -78,10 +78,6 @@ class _ReadRuns:
         return RowIds(columns, files, np.concatenate(rows))
 
 
-def _matching(table: Any, roles: Roles) -> np.ndarray:
-    return matching_rows(table, roles.filters or ())
-
-
 def _runs(file: File, roles: Roles) -> list[tuple[_Run, int]]:
     """A file's batches in runs of up to a block, and how many rows of each meet the filters."""
     step = block_rows(bytes_per_row(roles.dtype, roles.width))
@@ -98,7 +94,7 @@ def _runs(file: File, roles: Roles) -> list[tuple[_Run, int]]:
     for number, table in enumerate(_tables(file, roles.filter_names or [narrowest.name])):
         for offset in range(0, len(table), step):
             part = table.slice(offset, step)
-            count = len(_matching(part, roles)) if roles.filters else len(part)
+            count = len(matching_rows(part, roles.filters)) if roles.filters else len(part)
             runs += [(_Run(file, number, offset, len(part), start + offset), count)] * (count > 0)
         start += len(table)
     return runs

@@ -74,7 +74,7 @@ def try_move(
 
 
 def cluster_few(
-    rows: np.ndarray, picks: np.ndarray, weights: np.ndarray, k: int, sweeps: int, on_sphere: bool, space: Workspace
+    rows: np.ndarray, picks: np.ndarray, weights: np.ndarray, k: int, sweeps: int, on_sphere: bool, scratch: Workspace
 ) -> tuple[np.ndarray, Clusters]:
     """Cluster the picked rows around the first k of them, for a k up to `MOST_CANDIDATES`: labels and clusters.
 
@@ -84,7 +84,7 @@ def cluster_few(
     labels = np.empty(len(picks), np.int32)
     labels[:k] = np.arange(k)
     clusters = Clusters(rows[picks[:k]], weights[:k].copy())
-    _sweep_all(for_kernel(rows), for_kernel(picks), for_kernel(weights), labels, clusters, sweeps, on_sphere, space)
+    _sweep_all(for_kernel(rows), for_kernel(picks), for_kernel(weights), labels, clusters, sweeps, on_sphere, scratch)
     return labels, clusters
 
 
@@ -97,9 +97,9 @@ def _sweep_all(
     clusters: Clusters,
     sweeps: int,
     on_sphere: bool,
-    space: Workspace,
+    scratch: Workspace,
 ) -> None:
-    rows, clusters, space = borrowed((rows, clusters, space))
+    rows, clusters, scratch = borrowed((rows, clusters, scratch))
     k = len(clusters.masses)
     sizes = np.ones(k, np.int64)
     candidates = np.arange(k)
@@ -108,19 +108,24 @@ def _sweep_all(
         moves = 0
         for start in range(0 if sweep else k, len(picks), BATCH_ROWS):
             batch = picks[start : start + BATCH_ROWS]
-            measure_batch(rows, batch, clusters.centers, candidates, space)
+            measure_batch(rows, batch, clusters.centers, candidates, scratch)
             for c in range(k):
-                space.masses[c] = clusters.masses[c] / unit
+                scratch.masses[c] = clusters.masses[c] / unit
             for i in range(len(batch)):
                 weight = weights[start + i]
                 own = labels[start + i] if sweep else 0
-                own_cost = space.table[i, own]
+                own_cost = scratch.table[i, own]
                 if sweep:
-                    space.table[i, own] = np.inf
-                rival = tiles.least_damped(space.table, i, space.masses, k, weight / unit)
+                    scratch.table[i, own] = np.inf
+                rival = tiles.cheapest_to_join(scratch.table, i, scratch.masses, k, weight / unit)
                 if sweep:
                     proposed = gains(
-                        own_cost, clusters.masses[own], space.table[i, rival], clusters.masses[rival], weight, on_sphere
+                        own_cost,
+                        clusters.masses[own],
+                        scratch.table[i, rival],
+                        clusters.masses[rival],
+                        weight,
+                        on_sphere,
                     )
                     if not (
                         proposed
@@ -133,7 +138,7 @@ def _sweep_all(
                     join(clusters, rival, rows, batch[i], weight, on_sphere)
                 labels[start + i] = rival
                 sizes[rival] += 1
-                space.masses[rival] = clusters.masses[rival] / unit
+                scratch.masses[rival] = clusters.masses[rival] / unit
                 moves += 1
         if not moves:
             break

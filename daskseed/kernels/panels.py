@@ -83,14 +83,14 @@ def measure_batch(
     picks: np.ndarray,
     centers: np.ndarray,
     candidates: np.ndarray,
-    space: Workspace,
+    scratch: Workspace,
 ) -> None:
     """Write the cost of each picked row at each candidate to the workspace's table."""
     for i in range(len(picks)):
         row = rows[picks[i]]
-        copy = space.batch[i]
+        copy = scratch.batch[i]
         for j in range(len(row)):
             copy[j] = row[j]
-    for first in range(0, len(candidates), len(space.lane_centers)):
-        fill_panel(centers, candidates, first, space.lane_centers, space.panel)
-        tiles.write_costs(space.panel, space.batch[: len(picks)], None, space.table, first)
+    for first in range(0, len(candidates), len(scratch.lane_centers)):
+        fill_panel(centers, candidates, first, scratch.lane_centers, scratch.panel)
+        tiles.write_costs(scratch.panel, scratch.batch[: len(picks)], None, scratch.table, first)

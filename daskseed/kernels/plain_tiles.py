@@ -90,7 +90,7 @@ def write_costs(panel: np.ndarray, centers: np.ndarray, norm: int, out: np.ndarr
 
 
 @inner
-def least_damped(table: np.ndarray, i: int, masses: np.ndarray, count: int, weight: float) -> int:
+def cheapest_to_join(table: np.ndarray, i: int, masses: np.ndarray, count: int, weight: float) -> int:
     own = table.dtype.type(weight)
     least = np.inf
     place = 0

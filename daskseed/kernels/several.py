@@ -17,10 +17,10 @@ _NO_CANDIDATE = np.iinfo(np.int64).max & ~_LABEL_BITS
 class Shortlists:
     """The candidates that have been offered to each of some rows; each has room for so many."""
 
-    def __init__(self, rows: np.ndarray, picks: np.ndarray, room: int, space: Workspace) -> None:
+    def __init__(self, rows: np.ndarray, picks: np.ndarray, room: int, scratch: Workspace) -> None:
         self._rows = for_kernel(rows)
         self._picks = picks
-        self._space = space
+        self._scratch = scratch
         self._keys = np.full((len(picks), room), _NO_CANDIDATE)
         self._counts = np.zeros(len(picks), np.int64)
 
@@ -34,7 +34,7 @@ class Shortlists:
             candidates,
             self._keys,
             self._counts,
-            self._space,
+            self._scratch,
         )
 
     def nearest(self, count: int) -> np.ndarray:
@@ -54,18 +54,18 @@ def _offer(
     candidates: np.ndarray,
     keys: np.ndarray,
     counts: np.ndarray,
-    space: Workspace,
+    scratch: Workspace,
 ) -> None:
-    rows, centers, keys, space = borrowed((rows, centers, keys, space))
+    rows, centers, keys, scratch = borrowed((rows, centers, keys, scratch))
     for start in range(0, len(picks), BATCH_ROWS):
         batch = picks[start : start + BATCH_ROWS]
         for first in range(0, len(candidates), MOST_CANDIDATES):
             some = candidates[first : first + MOST_CANDIDATES]
-            measure_batch(rows, batch, centers, some, space)
+            measure_batch(rows, batch, centers, some, scratch)
             for i in range(len(batch)):
                 owner = owners[start + i]
                 own = keys[owner, counts[owner] : counts[owner] + len(some)]
-                costs = space.table[i]
+                costs = scratch.table[i]
                 # Floats that are not negative order as their bits do.
                 for place in range(len(own)):
                     own[place] = np.float64(costs[place]).view(np.int64) & _NO_CANDIDATE | some[place]

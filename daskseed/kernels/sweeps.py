@@ -8,7 +8,7 @@ from daskseed.kernels.hartigan import Clusters, gains, join, joining_cost, try_m
 from daskseed.kernels.jit import borrowed, inner, kernel
 from daskseed.kernels.panels import BATCH_ROWS, Workspace, measure_batch, tiles
 
-FREE, PINNED, HOMELESS = range(3)
+FREE, PINNED, UNASSIGNED = range(3)
 """What a row may do in a sweep: move; stay; or move once it has joined its label's cluster, since its own is gone."""
 
 # Clusters with fewer rows in a shard than this share their candidates, since laying those out costs as much.
@@ -16,7 +16,7 @@ _LEAST_BATCH_ROWS = 12
 _MOST_SHARING = 4
 
 
-class Rows(NamedTuple):
+class ShardRows(NamedTuple):
     """A shard's rows. The arrays besides `values` have an item for each position in the shard."""
 
     values: np.ndarray
@@ -36,7 +36,7 @@ class Totals(NamedTuple):
     sizes: np.ndarray
     costs: np.ndarray
     losses: np.ndarray  # what the cost would rise by if the rows had to join their rivals
-    offsets: np.ndarray  # the sum of the rows' differences from the centre, times their weights in `Rows.unit`s
+    offsets: np.ndarray  # the sum of the rows' differences from the centre, times their weights in `ShardRows.unit`s
     closest: np.ndarray  # the row nearest to the centre
     closest_costs: np.ndarray
 
@@ -85,7 +85,7 @@ def _private_slot(c: int, slots: np.ndarray, totals: Totals, shared: Clusters, p
 
 
 @inner
-def _record(totals: Totals, slot: int, centers: np.ndarray, rows: Rows, position: int, cost: float) -> None:
+def _record(totals: Totals, slot: int, centers: np.ndarray, rows: ShardRows, position: int, cost: float) -> None:
     weight = rows.weights[position]
     rows.costs[position] = cost
     totals.weights[slot] += weight
@@ -137,23 +137,23 @@ def _add_neighbours(candidates: Candidates, n_own: int) -> int:
 
 @kernel
 def sweep(
-    rows: Rows,
+    rows: ShardRows,
     order: np.ndarray,
-    freedoms: np.ndarray,
+    row_status: np.ndarray,
     candidates: Candidates,
     shared: Clusters,
     private: Clusters,
     slots: np.ndarray,
     totals: Totals,
     on_sphere: bool,
-    space: Workspace,
+    scratch: Workspace,
 ) -> None:
     """Update the rows' labels, and add them up. `order` sorts them by label.
 
     Rows are measured against the `shared` centres, and their moves are checked against `private` copies.
     """
-    rows, candidates, shared, private, slots, totals, space = borrowed(
-        (rows, candidates, shared, private, slots, totals, space)
+    rows, candidates, shared, private, slots, totals, scratch = borrowed(
+        (rows, candidates, shared, private, slots, totals, scratch)
     )
     heaviest = np.finfo(rows.values.dtype).max / 2
     batch = np.empty(BATCH_ROWS, np.int64)
@@ -163,19 +163,19 @@ def sweep(
         chosen = candidates.chosen[: _add_neighbours(candidates, n_own)]
         for i in range(stop - start):
             batch[i] = rows.picks[order[start + i]]
-        measure_batch(rows.values, batch[: stop - start], shared.centers, chosen, space)
+        measure_batch(rows.values, batch[: stop - start], shared.centers, chosen, scratch)
         for place in range(len(chosen)):
-            space.masses[place] = min(shared.masses[chosen[place]] / rows.unit, heaviest)
+            scratch.masses[place] = min(shared.masses[chosen[place]] / rows.unit, heaviest)
         for i in range(stop - start):
             position = order[start + i]
             own = rows.labels[position]
             weight = rows.weights[position]
-            own_cost = space.table[i, candidates.places[own]]
-            space.table[i, candidates.places[own]] = np.inf
-            place = tiles.least_damped(space.table, i, space.masses, len(chosen), weight / rows.unit)
+            own_cost = scratch.table[i, candidates.places[own]]
+            scratch.table[i, candidates.places[own]] = np.inf
+            place = tiles.cheapest_to_join(scratch.table, i, scratch.masses, len(chosen), weight / rows.unit)
             rival = chosen[place]
-            rival_cost = space.table[i, place]
-            if freedoms[position] == HOMELESS:
+            rival_cost = scratch.table[i, place]
+            if row_status[position] == UNASSIGNED:
                 join(
                     private,
                     _private_slot(own, slots, totals, shared, private),
@@ -185,7 +185,7 @@ def sweep(
                     on_sphere,
                 )
             is_proposed = gains(own_cost, shared.masses[own], rival_cost, shared.masses[rival], weight, on_sphere)
-            if is_proposed and freedoms[position] != PINNED:
+            if is_proposed and row_status[position] != PINNED:
                 own_slot = _private_slot(own, slots, totals, shared, private)
                 rival_slot = _private_slot(rival, slots, totals, shared, private)
                 if try_move(private, own_slot, rival_slot, rows.values, batch[i], weight, on_sphere):
@@ -204,7 +204,7 @@ def sweep(
 
 
 @kernel
-def add_up(rows: Rows, positions: np.ndarray, centers: np.ndarray, slots: np.ndarray, totals: Totals) -> None:
+def add_up(rows: ShardRows, positions: np.ndarray, centers: np.ndarray, slots: np.ndarray, totals: Totals) -> None:
     """Add up the rows at some positions, without moving any."""
     rows, centers, slots, totals = borrowed((rows, centers, slots, totals))
     for position in positions:

@@ -217,7 +217,7 @@ def write_costs(_: Any, panel: Any, centers: Any, norm: Any, out: Any, column: A
 
 
 @intrinsic
-def least_damped(_: Any, table: Any, i: Any, masses: Any, count: Any, weight: Any) -> Any:
+def cheapest_to_join(_: Any, table: Any, i: Any, masses: Any, count: Any, weight: Any) -> Any:
     """The first of `count` columns at which ``table[i] * (masses / (masses + weight))`` is least.
 
     Both arrays must have room to the end of the last vector.

@@ -29,14 +29,16 @@ def _groups(points: np.ndarray, count: int) -> np.ndarray:
     """Each centre's group. They follow from the centres alone, so a saved model gives the same labels."""
     usual_size = _ROOM * len(points) / count
     groups = np.empty(len(points), np.int32)
-    space = Workspace.like(points)
+    scratch = Workspace.like(points)
     waiting = [np.argsort(Randomness(0).uniforms(len(points)))]
     made = 0
     while waiting:
         picks = waiting.pop()
         parts = round(len(picks) / usual_size)
         parts = math.isqrt(parts) if parts > MOST_CANDIDATES else parts
-        labels, _ = cluster_few(points, picks, np.ones(len(picks)), min(parts, MOST_CANDIDATES), _SWEEPS, False, space)
+        labels, _ = cluster_few(
+            points, picks, np.ones(len(picks)), min(parts, MOST_CANDIDATES), _SWEEPS, False, scratch
+        )
         for _, own in members_of(labels):
             # Equal centres cannot be told apart, and would be cut off one at a time.
             if _OVERSIZE * usual_size < len(own) < len(picks) - parts:

@@ -26,7 +26,7 @@ _LEAST_BUNDLES = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Rule:
+class SampleSpec:
     """Which rows to draw. Without a `first` centre, all of them."""
 
     size: int
@@ -64,23 +64,23 @@ def bundle_rows(job: Job) -> int:
     return max(1, int(min(SHARD_BYTES, job.budget.summary) / sample_row_bytes(job)))
 
 
-def draw_held(job: Job, rule: Rule, shelf: TaskShelf, in_place: bool = False) -> tuple[Part, Drawn]:
+def draw_held(job: Job, spec: SampleSpec, shelf: TaskShelf, in_place: bool = False) -> tuple[Part, Drawn]:
     """A sample on the driver. With `in_place`, its points stay where they are, in the user's array."""
     source = job.source
-    if min(rule.size, job.n_rows) <= 2 * bundle_rows(job) or source.nonzeros is not None:
-        read = _reduction(job, rule, rule.size, not in_place)
-        part, drawn = _weigh(_space_of(job, rule), read, job.read(read))
+    if min(spec.size, job.n_rows) <= 2 * bundle_rows(job) or source.nonzeros is not None:
+        read = _reduction(job, spec, spec.size, not in_place)
+        part, drawn = _weigh(_space_of(job, spec), read, job.read(read))
     else:
-        kept, drawn = _read_bundles(job, rule, shelf, not in_place)
+        kept, drawn = _read_bundles(job, spec, shelf, not in_place)
         part = {name: _stacked([each.handle[name] for each in kept]) for name in kept[0].handle}
     if in_place:
         part["points"] = _picked(job, part.pop("picks"))
     return part, drawn
 
 
-def draw_shelved(job: Job, rule: Rule, shelf: TaskShelf) -> tuple[Bundles, Drawn]:
+def draw_shelved(job: Job, spec: SampleSpec, shelf: TaskShelf) -> tuple[Bundles, Drawn]:
     """A sample that never comes to the driver."""
-    kept, drawn = _read_bundles(job, rule, shelf, with_rows=True)
+    kept, drawn = _read_bundles(job, spec, shelf, with_rows=True)
     return Bundles(kept, drawn.lengths.tolist(), job.source.width, job.source.dtype), drawn
 
 
@@ -97,8 +97,8 @@ def in_bundles(part: Part, shelf: TaskShelf, most_rows: int) -> Bundles:
     return Bundles(parts, np.diff(edges).tolist(), one.shape[1], one.dtype)
 
 
-def _space_of(job: Job, rule: Rule) -> Space:
-    return Space() if rule.as_rows else job.space
+def _space_of(job: Job, spec: SampleSpec) -> Space:
+    return Space() if spec.as_rows else job.space
 
 
 def _stacked(arrays: Sequence[Any]) -> Any:
@@ -119,25 +119,25 @@ def _picked(job: Job, picks: np.ndarray) -> Picked:
     return Picked(take, picks, np.asarray(array) if is_points else None)
 
 
-def _reduction(job: Job, rule: Rule, size: int, with_rows: bool) -> Reduction[Any]:
+def _reduction(job: Job, spec: SampleSpec, size: int, with_rows: bool) -> Reduction[Any]:
     source = job.source
     row_bytes = source.row_bytes if with_rows else 0
-    if rule.first is None:
+    if spec.first is None:
         return Collect(int(min(size, job.n_rows) * (row_bytes + SAMPLE_BYTES_PER_ROW)), "reading", with_rows)
     usual_rows = job.n_rows / source.plan.n_blocks
-    return RingSample(size, rule.k, rule.first, job.random, usual_rows, row_bytes, rule.anchors, with_rows)
+    return RingSample(size, spec.k, spec.first, job.random, usual_rows, row_bytes, spec.anchors, with_rows)
 
 
-def _read_bundles(job: Job, rule: Rule, shelf: TaskShelf, with_rows: bool) -> tuple[list[Any], Drawn]:
+def _read_bundles(job: Job, spec: SampleSpec, shelf: TaskShelf, with_rows: bool) -> tuple[list[Any], Drawn]:
     """Each bundle is a sample of its own blocks, so no task needs all of it."""
     plan = job.source.plan
-    size = min(rule.size, job.n_rows)
+    size = min(spec.size, job.n_rows)
     bundles = np.array_split(np.arange(plan.n_blocks), min(plan.n_blocks, math.ceil(size / bundle_rows(job))))
     shares = np.add.reduceat(plan.sizes, [blocks[0] for blocks in bundles]) / job.n_rows
-    if rule.bundle_weights is not None and len(rule.bundle_weights) == len(bundles):
-        shares = (shares + rule.bundle_weights / rule.bundle_weights.sum()) / 2
-    reads = [_reduction(job, rule, max(math.ceil(size * share), 8), with_rows) for share in shares]
-    finish = partial(_weigh, _space_of(job, rule))
+    if spec.bundle_weights is not None and len(spec.bundle_weights) == len(bundles):
+        shares = (shares + spec.bundle_weights / spec.bundle_weights.sum()) / 2
+    reads = [_reduction(job, spec, max(math.ceil(size * share), 8), with_rows) for share in shares]
+    finish = partial(_weigh, _space_of(job, spec))
     kept, reports = job.read_apart(reads, [range(blocks[0], blocks[-1] + 1) for blocks in bundles], finish, shelf)
     return kept, Drawn.total(reports)
 

@@ -10,7 +10,7 @@ from daskseed.engine.job import Job
 from daskseed.local.clustering import Clustering
 from daskseed.local.silhouette import silhouettes
 from daskseed.local.solver import solve
-from daskseed.methods.drawing import Drawn, Rule
+from daskseed.methods.drawing import Drawn, SampleSpec
 from daskseed.methods.samples import DriverSample, ShardedSample, Solved, draw_for_driver, prefers_shards
 from daskseed.methods.seed import sample_rows, solve_a_sample
 from daskseed.sharded.starts import LEAST_CENTERS
@@ -70,8 +70,8 @@ class _Shared:
         self.held.drop()
 
 
-def _draw(job: Job, rule: Rule) -> tuple[_Shared, Drawn]:
-    held, drawn = draw_for_driver(job, rule)
+def _draw(job: Job, spec: SampleSpec) -> tuple[_Shared, Drawn]:
+    held, drawn = draw_for_driver(job, spec)
     return _Shared(held), drawn
 
 

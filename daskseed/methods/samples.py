@@ -16,7 +16,15 @@ from daskseed.local import solver as local_solver
 from daskseed.local.clustering import Clustering
 from daskseed.local.weighted_sample import WeightedSample
 from daskseed.methods.choosing import too_few_rows
-from daskseed.methods.drawing import Drawn, Rule, bundle_rows, draw_held, draw_shelved, in_bundles, sample_row_bytes
+from daskseed.methods.drawing import (
+    Drawn,
+    SampleSpec,
+    bundle_rows,
+    draw_held,
+    draw_shelved,
+    in_bundles,
+    sample_row_bytes,
+)
 from daskseed.sharded import solver as sharded_solver
 from daskseed.sharded.sharding import Bundles, Shards, make_shards
 from daskseed.sharded.shelf import Part
@@ -66,7 +74,7 @@ def prefers_shards(job: Job, k: int, n_rows: int, effort: float) -> bool:
 
 
 @contextmanager
-def drawer(job: Job, k: int, size: int, effort: float) -> Iterator[Callable[[Job, Rule], tuple[Sample, Drawn]]]:
+def sampler(job: Job, k: int, size: int, effort: float) -> Iterator[Callable[[Job, SampleSpec], tuple[Sample, Drawn]]]:
     """A function that draws a sample. Any scratch space is set aside before the read, and freed afterwards."""
     n_rows = min(size, job.n_rows)
     fits = n_rows * sample_row_bytes(job) <= job.budget.summary
@@ -138,38 +146,38 @@ class ShardedSample:
         self.shelf.drop(self.shards.parts)
 
 
-def draw_for_driver(job: Job, rule: Rule) -> tuple[DriverSample, Drawn]:
-    part, drawn = draw_held(job, rule, MemoryShelf(job.progress))
-    part = _with_anchors(part, rule, drawn)
+def draw_for_driver(job: Job, spec: SampleSpec) -> tuple[DriverSample, Drawn]:
+    part, drawn = draw_held(job, spec, MemoryShelf(job.progress))
+    part = _with_anchors(part, spec, drawn)
     return DriverSample(WeightedSample.merged(part["points"], part["weights"], job.space)), drawn
 
 
-def _draw_in_memory(in_place: bool, job: Job, rule: Rule) -> tuple[Sample, Drawn]:
+def _draw_in_memory(in_place: bool, job: Job, spec: SampleSpec) -> tuple[Sample, Drawn]:
     shelf = MemoryShelf(job.progress)
-    if in_place and rule.anchors is not None and rule.anchors.are_rows:
+    if in_place and spec.anchors is not None and spec.anchors.are_rows:
         in_place = False  # the anchors are not in the user's array, and a sample of so few distinct rows is small
-        rule = replace(rule, size=min(rule.size, int(job.budget.summary / sample_row_bytes(job))))
-    part, drawn = draw_held(job, rule, shelf, in_place)
-    return ShardedSample.in_memory(job, rule.k, _with_anchors(part, rule, drawn)), drawn
+        spec = replace(spec, size=min(spec.size, int(job.budget.summary / sample_row_bytes(job))))
+    part, drawn = draw_held(job, spec, shelf, in_place)
+    return ShardedSample.in_memory(job, spec.k, _with_anchors(part, spec, drawn)), drawn
 
 
-def _draw_on_shelf(shelf: TaskShelf, job: Job, rule: Rule) -> tuple[Sample, Drawn]:
-    bundles, drawn = draw_shelved(job, rule, shelf)
-    if filler := _filler(rule, drawn):
-        bundles = replace(bundles, parts=[*bundles.parts, shelf.share(filler)], lengths=[*bundles.lengths, rule.k])
-    return ShardedSample.of(job, rule.k, shelf, bundles), drawn
+def _draw_on_shelf(shelf: TaskShelf, job: Job, spec: SampleSpec) -> tuple[Sample, Drawn]:
+    bundles, drawn = draw_shelved(job, spec, shelf)
+    if filler := _filler(spec, drawn):
+        bundles = replace(bundles, parts=[*bundles.parts, shelf.share(filler)], lengths=[*bundles.lengths, spec.k])
+    return ShardedSample.of(job, spec.k, shelf, bundles), drawn
 
 
-def _filler(rule: Rule, drawn: Drawn) -> Part | None:
+def _filler(spec: SampleSpec, drawn: Drawn) -> Part | None:
     """Anchors that are k distinct rows. At next to no weight, they fill a sample up and move no centre."""
-    if rule.anchors is None or not rule.anchors.are_rows:
+    if spec.anchors is None or not spec.anchors.are_rows:
         return None
     weight = _NEGLIGIBLE_WEIGHT * drawn.weights.sum() / max(drawn.lengths.sum(), 1)
-    return {"points": rule.anchors.centers.points, "weights": np.full(rule.k, weight)}
+    return {"points": spec.anchors.centers.points, "weights": np.full(spec.k, weight)}
 
 
-def _with_anchors(part: Part, rule: Rule, drawn: Drawn) -> Part:
-    if not (filler := _filler(rule, drawn)):
+def _with_anchors(part: Part, spec: SampleSpec, drawn: Drawn) -> Part:
+    if not (filler := _filler(spec, drawn)):
         return part
     points = stack([part["points"], like(part["points"], filler["points"])])
     return {"points": points, "weights": np.append(part["weights"], filler["weights"])}

@@ -14,9 +14,9 @@ from daskseed.kernels.rows import Rows
 from daskseed.local.grouping import probed
 from daskseed.methods.by_weight import choose_first
 from daskseed.methods.choosing import choosing
-from daskseed.methods.drawing import MOST_DOUBTFUL_ROWS, Drawn, Rule, draw_held, sample_row_bytes
+from daskseed.methods.drawing import MOST_DOUBTFUL_ROWS, Drawn, SampleSpec, draw_held, sample_row_bytes
 from daskseed.methods.kmpp import kmpp
-from daskseed.methods.samples import Sample, Solved, can_shard, drawer
+from daskseed.methods.samples import Sample, Solved, can_shard, sampler
 from daskseed.methods.table import Seeds
 from daskseed.summaries.rings import Anchors
 
@@ -35,7 +35,7 @@ _ANCHOR_PROBES = 3
 
 def seed(job: Job, k: int, sample_size: int | None = None, effort: float = 1.0) -> Seeds:
     size = sample_rows(job, k, sample_size, on_driver=not can_shard(job))
-    with drawer(job, k, size, effort) as draw:
+    with sampler(job, k, size, effort) as draw:
         _, solved = solve_a_sample(job, k, size, effort, draw)
     return Seeds(job.space.restore(solved.centers))
 
@@ -61,8 +61,8 @@ def draw_rows(job: Job, k: int, wanted: int | None) -> tuple[Rows, np.ndarray, i
     size = sample_rows(job, k, wanted, on_driver=not can_shard(job))
     needed = min(size, job.n_rows) * sample_row_bytes(job)
     job.budget.require(needed, f"a sample of {size:,} rows for k={k}", "use a smaller sample_size")
-    rule = Rule(size, k, _first_point(job) if job.n_rows > size else None, as_rows=True)
-    part, _ = draw_held(job.branch("first read"), rule, MemoryShelf(job.progress))
+    spec = SampleSpec(size, k, _first_point(job) if job.n_rows > size else None, as_rows=True)
+    part, _ = draw_held(job.branch("first read"), spec, MemoryShelf(job.progress))
     # A whole table may be a view of the user's own array.
     return part["points"].copy(), part["weights"].copy(), size
 
@@ -74,15 +74,15 @@ def _first_point(job: Job) -> np.ndarray:
 
 
 def solve_a_sample(
-    job: Job, k: int, size: int, effort: float, draw: Callable[[Job, Rule], tuple[S, Drawn]]
+    job: Job, k: int, size: int, effort: float, draw: Callable[[Job, SampleSpec], tuple[S, Drawn]]
 ) -> tuple[S, Solved]:
     """Draw a sample and solve it; and once more, if the first shows that it may have missed something."""
     if job.n_rows <= size:
-        sample, _ = draw(job, Rule(size, k))
+        sample, _ = draw(job, SampleSpec(size, k))
         return sample, sample.solve(job, k, effort)
 
-    rule = Rule(size, k, _first_point(job))
-    sample, drawn = draw(job.branch("first read"), rule)
+    spec = SampleSpec(size, k, _first_point(job))
+    sample, drawn = draw(job.branch("first read"), spec)
     if len(sample) < k:
         logger.info("The sample has only %d distinct rows for k=%d; reading again to look for more.", len(sample), k)
         anchors = Anchors(job.space.centers(kmpp(job, k).centers), np.ones(k), are_rows=True)
@@ -97,5 +97,5 @@ def solve_a_sample(
         centers = probed(solved.centers, job.space.norm, _ANCHOR_PROBES if k > _MOST_EXACT_ANCHORS else None)
         anchors = Anchors(centers, solved.weights * job.n_rows / solved.weights.sum())
     sample.drop()  # there is room for one at a time
-    sample, _ = draw(job.branch("second read"), replace(rule, anchors=anchors, bundle_weights=drawn.weights))
+    sample, _ = draw(job.branch("second read"), replace(spec, anchors=anchors, bundle_weights=drawn.weights))
     return sample, sample.solve(job, k, effort)

@@ -45,7 +45,7 @@ class Router:
         return groups, costs
 
 
-def find_groups(rows: np.ndarray, picks: np.ndarray, count: int, on_sphere: bool, space: Workspace) -> Router:
+def find_groups(rows: np.ndarray, picks: np.ndarray, count: int, on_sphere: bool, scratch: Workspace) -> Router:
     """About `count` groups, from distinct rows in random order.
 
     Groups should have equal numbers of rows, so weights play no part, and the first centres are random rows:
@@ -55,10 +55,10 @@ def find_groups(rows: np.ndarray, picks: np.ndarray, count: int, on_sphere: bool
     k = min(count, len(picks))
     if k > MOST_CANDIDATES:
         k = min(math.isqrt(count), MOST_CANDIDATES)
-    labels, clusters = cluster_few(rows, picks, np.ones(len(picks)), k, _GROUP_SWEEPS, on_sphere, space)
+    labels, clusters = cluster_few(rows, picks, np.ones(len(picks)), k, _GROUP_SWEEPS, on_sphere, scratch)
     sizes = np.bincount(labels)
     below = {
-        center: find_groups(rows, picks[labels == center], round(sizes[center] / usual_size), on_sphere, space)
+        center: find_groups(rows, picks[labels == center], round(sizes[center] / usual_size), on_sphere, scratch)
         for center in np.flatnonzero(sizes > _OVERSIZE * max(usual_size, 1)).tolist()
     }
     return Router(Centers(in_chain_order(clusters.centers, below), SQUARES), below)
@@ -135,7 +135,7 @@ class GroupSolver:
     weights: np.ndarray
     sweeps: int
     on_sphere: bool
-    space: Workspace
+    scratch: Workspace
 
     def solve(self, positions: np.ndarray, costs: np.ndarray, k: int, random: Randomness) -> list[Leaf]:
         """Cluster the distinct rows at some positions, whose `costs` are those at their group's centre."""
@@ -153,14 +153,14 @@ class GroupSolver:
         is_first[np.argpartition(random.child("first").uniforms(len(positions)) / masses, k - 1)[:k]] = True
         order = positions[np.concatenate([np.flatnonzero(is_first), shuffled[~is_first[shuffled]]])]
         labels, clusters = cluster_few(
-            self.rows, self.picks[order], self.weights[order], k, self.sweeps, self.on_sphere, self.space
+            self.rows, self.picks[order], self.weights[order], k, self.sweeps, self.on_sphere, self.scratch
         )
         return [Leaf(order, labels, clusters.centers)]
 
     def _solve_in_groups(self, positions: np.ndarray, k: int, random: Randomness) -> list[Leaf]:
         count = math.ceil(2 * k / _MOST_LEAF_CENTERS)
         picks = self.picks[positions]
-        router = find_groups(self.rows, picks[: ROWS_PER_GROUP * count], count, self.on_sphere, self.space)
+        router = find_groups(self.rows, picks[: ROWS_PER_GROUP * count], count, self.on_sphere, self.scratch)
         groups, costs = router.route(self.rows, picks)
         if (groups == groups[0]).all():  # the rows differ by too little to square
             groups = (np.arange(len(positions)) % count).astype(np.int32)

@@ -88,7 +88,7 @@ class Schedule:
         return bool(goes_on)
 
     @property
-    def hope(self) -> float:
+    def min_gain_to_loss(self) -> float:
         """A swap is made if its gain exceeds this share of its loss. It rises to 1 as the steps run out."""
         if self._rows_per_center < _ROWS_FOR_HOPE:
             return 1.0

@@ -56,7 +56,7 @@ class _Steps:
         swaps = Swaps.none(state)
         tried = state.splits
         if self.neighbours is not None:
-            swaps = choose_swaps(state, self.neighbours, schedule.hope)
+            swaps = choose_swaps(state, self.neighbours, schedule.min_gain_to_loss)
             state = apply_swaps(state, swaps, self.space)
         wanted = schedule.to_split(state, swaps, tried)
         neighbours = self._lists(state, swaps)
@@ -94,11 +94,11 @@ class _Steps:
             self.neighbours, state.groups[:] = find_neighbours(state.centers, groups, self.schedule.n_listed)
             self.staleness = 0
         else:
-            # The dropped centres are elsewhere now, and must not be taken for heirs.
+            # The dropped centres are elsewhere now, and no row may fall back on them.
             nearest = self.neighbours[:, : SPARED_NEIGHBOURS + 1]
             owners, ranks = np.nonzero(np.isin(nearest, swaps.dropped))
             nearest[owners, ranks] = owners
-            # The two halves share the whole's list, in which each takes the other's first place.
+            # Both children inherit the parent's neighbours, and list each other first.
             wholes = swaps.splits.clusters
             self.neighbours[swaps.dropped] = self.neighbours[wholes]
             self.neighbours[swaps.dropped, 0] = wholes
@@ -109,8 +109,8 @@ class _Steps:
 def _plan(state: State, centers: np.ndarray, swaps: Swaps, neighbours: np.ndarray, to_split: np.ndarray) -> Part:
     """What every task of a step is told about the clusters."""
     k = len(state.centers)
-    heirs, split_shards, split_into = np.full((3, k), -1, np.int32)
-    heirs[swaps.dropped] = swaps.heirs
+    fallback_clusters, split_shards, split_into = np.full((3, k), -1, np.int32)
+    fallback_clusters[swaps.dropped] = swaps.fallback_clusters
     split_shards[swaps.splits.clusters] = swaps.splits.shards
     split_into[swaps.splits.clusters] = swaps.dropped
     # A shard that holds little of a cluster's cost has no split worth finding.
@@ -121,7 +121,7 @@ def _plan(state: State, centers: np.ndarray, swaps: Swaps, neighbours: np.ndarra
         "masses": state.masses,
         "neighbours": neighbours,
         "pins": state.pins,
-        "heirs": heirs,
+        "fallback_clusters": fallback_clusters,
         "split_shards": split_shards,
         "split_into": split_into,
         "least_split_costs": least_split_costs,

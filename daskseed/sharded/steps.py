@@ -14,7 +14,7 @@ from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.panels import Workspace
 from daskseed.kernels.probing import in_label_order, members_of
 from daskseed.kernels.rows import for_kernel
-from daskseed.kernels.sweeps import FREE, HOMELESS, PINNED, Candidates, Rows, Totals, no_slots, sweep
+from daskseed.kernels.sweeps import FREE, PINNED, UNASSIGNED, Candidates, ShardRows, Totals, no_slots, sweep
 from daskseed.sharded.neighbours import CenterGroups
 from daskseed.sharded.sharding import Place
 from daskseed.sharded.shelf import Part, in_place
@@ -88,14 +88,14 @@ def merge_reports(reports: Sequence[StepReport]) -> StepReport:
     return StepReport(clusters, weights, sizes.astype(np.int64), costs, losses, shifts, closest, closest_costs, splits)
 
 
-def kernel_rows(points: Part, labels: np.ndarray) -> Rows:
+def kernel_rows(points: Part, labels: np.ndarray) -> ShardRows:
     values, picks = in_place(points["points"])
     weights = points["weights"]
     noted = (labels, np.zeros_like(labels), np.empty(len(labels), values.dtype))
-    return Rows(for_kernel(values), for_kernel(picks), for_kernel(weights), *noted, float(weights.max()))
+    return ShardRows(for_kernel(values), for_kernel(picks), for_kernel(weights), *noted, float(weights.max()))
 
 
-def row_state(rows: Rows, is_half: np.ndarray | None = None) -> Part:
+def row_state(rows: ShardRows, is_half: np.ndarray | None = None) -> Part:
     """What a shard keeps of its rows between steps. `is_half` marks those that would leave in a split."""
     is_half = np.zeros(len(rows.labels), bool) if is_half is None else is_half
     return {"labels": rows.labels, "rivals": rows.rivals, "costs": rows.costs, "is_half": is_half}
@@ -115,9 +115,9 @@ class Search:
 
 def refine(points: Part, state: Part, plan: Part, shard: Place, search: Search) -> tuple[Part, StepReport]:
     """A later step: carry out the driver's swaps, sweep the rows, and look for splits."""
-    labels, freedoms = _after_swaps(state, plan, shard)
+    labels, row_status = _after_swaps(state, plan, shard)
     rows = kernel_rows(points, labels)
-    _send_strays_home(rows, freedoms, state["costs"], plan, search, shard)
+    _reassign_costly_rows(rows, row_status, state["costs"], plan, search, shard)
     shared = Clusters(for_kernel(plan["centers"]), for_kernel(plan["masses"]))
     k, width = shared.centers.shape
     room = min(k, 2 * len(labels))
@@ -126,34 +126,34 @@ def refine(points: Part, state: Part, plan: Part, shard: Place, search: Search) 
     slots = no_slots(k)
     chosen = np.empty(search.n_candidates, np.int64)
     candidates = Candidates(for_kernel(plan["neighbours"]), for_kernel(search.ranks), chosen, np.full(k, -1, np.int16))
-    space = Workspace.like(rows.values)
+    scratch = Workspace.like(rows.values)
     order = in_label_order(labels)
-    sweep(rows, order, freedoms, candidates, shared, private, slots, totals, shard.on_sphere, space)
+    sweep(rows, order, row_status, candidates, shared, private, slots, totals, shard.on_sphere, scratch)
 
     is_half = np.zeros(len(labels), bool)
-    splits = _find_splits(rows, plan, shard, totals, slots, is_half, space)
+    splits = _find_splits(rows, plan, shard, totals, slots, is_half, scratch)
     return row_state(rows, is_half), StepReport.of(totals, slots[-1], rows.unit, shard.start, splits)
 
 
 def _after_swaps(state: Part, plan: Part, shard: Place) -> tuple[np.ndarray, np.ndarray]:
     """The rows' labels once dropped clusters have lost theirs and split ones their halves, and what each row may do."""
     before = state["labels"]
-    is_homeless = plan["heirs"][before] >= 0
+    is_unassigned = plan["fallback_clusters"][before] >= 0
     is_moved = state["is_half"] & (plan["split_shards"][before] == shard.number)
     # A dropped cluster's rows go to their rivals, by which its loss was measured; unless those are dropped too.
-    homes = np.where(plan["heirs"][state["rivals"]] < 0, state["rivals"], plan["heirs"][before])
-    labels = np.where(is_homeless, homes, np.where(is_moved, plan["split_into"][before], before))
-    freedoms = np.where(is_homeless, HOMELESS, FREE).astype(np.int8)
+    homes = np.where(plan["fallback_clusters"][state["rivals"]] < 0, state["rivals"], plan["fallback_clusters"][before])
+    labels = np.where(is_unassigned, homes, np.where(is_moved, plan["split_into"][before], before))
+    row_status = np.where(is_unassigned, UNASSIGNED, FREE).astype(np.int8)
     pins = plan["pins"] - shard.start
-    freedoms[pins[(pins >= 0) & (pins < len(labels))]] = PINNED
-    return labels.astype(np.int32), freedoms
+    row_status[pins[(pins >= 0) & (pins < len(labels))]] = PINNED
+    return labels.astype(np.int32), row_status
 
 
-def _send_strays_home(
-    rows: Rows, freedoms: np.ndarray, costs: np.ndarray, plan: Part, search: Search, shard: Place
+def _reassign_costly_rows(
+    rows: ShardRows, row_status: np.ndarray, costs: np.ndarray, plan: Part, search: Search, shard: Place
 ) -> None:
     """Search beyond the lists for some costly rows. The start may have parted them from the rest of their kind."""
-    strays = np.flatnonzero((costs > search.stray_cost) & (freedoms == FREE))
+    strays = np.flatnonzero((costs > search.stray_cost) & (row_status == FREE))
     priorities = search.random.child(shard.number).uniforms(len(strays)) / (costs[strays] * rows.weights[strays])
     strays = strays[np.argsort(priorities)[: math.ceil(search.stray_share * len(costs))]]
     if not len(strays):
@@ -169,11 +169,17 @@ def _send_strays_home(
     least_costs = np.square(rows.values[rows.picks[strays]] - centers[labels]).sum(axis=1)
     is_better = (least_costs < _STRAY_GAIN * costs[strays]) & (labels != rows.labels[strays])
     rows.labels[strays[is_better]] = labels[is_better]
-    freedoms[strays[is_better]] = HOMELESS
+    row_status[strays[is_better]] = UNASSIGNED
 
 
 def _find_splits(
-    rows: Rows, plan: Part, shard: Place, totals: Totals, slots: np.ndarray, is_half: np.ndarray, space: Workspace
+    rows: ShardRows,
+    plan: Part,
+    shard: Place,
+    totals: Totals,
+    slots: np.ndarray,
+    is_half: np.ndarray,
+    scratch: Workspace,
 ) -> Splits:
     """Run 2-means on this shard's part of each cluster that the driver wants split, and mark the lighter halves."""
     least_costs = plan["least_split_costs"]
@@ -192,7 +198,7 @@ def _find_splits(
         firsts = [nearest, int(weighted_costs.argmax())]
         own = np.concatenate([own[firsts], np.delete(own, firsts)])
         halves, (centers, masses) = cluster_few(
-            rows.values, rows.picks[own], rows.weights[own], 2, _SPLIT_SWEEPS, shard.on_sphere, space
+            rows.values, rows.picks[own], rows.weights[own], 2, _SPLIT_SWEEPS, shard.on_sphere, scratch
         )
         lighter = int(masses.argmin())
         is_half[own[halves == lighter]] = True

@@ -54,7 +54,7 @@ class State:
 @dataclass(frozen=True, eq=False)
 class Swaps:
     dropped: np.ndarray
-    heirs: np.ndarray  # for each dropped cluster, a neighbour that stays
+    fallback_clusters: np.ndarray  # for each dropped cluster, a neighbour that stays
     splits: Splits  # the half of each becomes the dropped cluster anew
 
     @staticmethod
@@ -62,10 +62,10 @@ class Swaps:
         return Swaps(np.empty(0, np.int64), np.empty(0, np.int64), Splits.none(state.centers))
 
 
-def choose_swaps(state: State, neighbours: np.ndarray, hope: float) -> Swaps:
-    """Pair the best splits with the least useful clusters, while the gain exceeds `hope` times the loss.
+def choose_swaps(state: State, neighbours: np.ndarray, min_gain_to_loss: float) -> Swaps:
+    """Pair the best splits with the least useful clusters, while the gain exceeds `min_gain_to_loss` times the loss.
 
-    A `hope` below 1 counts on later steps to make up some of the loss.
+    A `min_gain_to_loss` below 1 counts on later steps to make up some of the loss.
     """
     splits = state.splits.take(np.argsort(-state.splits.gains, kind="stable"))
     splits = splits.take(np.sort(np.unique(splits.clusters, return_index=True)[1]))
@@ -79,17 +79,19 @@ def choose_swaps(state: State, neighbours: np.ndarray, hope: float) -> Swaps:
         is_taken[cluster] = True
         for dropped in cheapest:
             near = [c for c in neighbours[dropped, : SPARED_NEIGHBOURS + 1].tolist() if c != dropped]
-            if gain <= hope * state.losses[dropped] or (not is_taken[dropped] and near and not is_dropped[near].any()):
+            if gain <= min_gain_to_loss * state.losses[dropped] or (
+                not is_taken[dropped] and near and not is_dropped[near].any()
+            ):
                 break
         else:
             break
-        if gain <= hope * state.losses[dropped]:
+        if gain <= min_gain_to_loss * state.losses[dropped]:
             break
         is_taken[[dropped, *near]] = True
         is_dropped[dropped] = True
         swaps.append((dropped, near[0], number))
-    dropped, heirs, numbers = np.array(swaps, np.int64).reshape(-1, 3).T
-    return Swaps(dropped, heirs, splits.take(numbers))
+    dropped, fallback_clusters, numbers = np.array(swaps, np.int64).reshape(-1, 3).T
+    return Swaps(dropped, fallback_clusters, splits.take(numbers))
 
 
 def apply_swaps(state: State, swaps: Swaps, space: Space) -> State:

@@ -41,7 +41,7 @@ def every_tile(tiles):
         tiles.prefetch(rows, 63)
         masses = np.abs(rows[:, 0]) + 1
         padded = np.abs(np.ascontiguousarray(rows.T))
-        least = np.array([tiles.least_damped(padded, i, masses, 5 + 3 * i, 2.0) for i in range(16)])
+        least = np.array([tiles.cheapest_to_join(padded, i, masses, 5 + 3 * i, 2.0) for i in range(16)])
         return transposed, costs, table, by_differences, by_products, moved, least, sums
 
     return run

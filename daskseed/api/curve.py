@@ -15,7 +15,6 @@ from daskseed.api.jobs import check_k, finish, run_job
 from daskseed.api.reprs import html_table
 from daskseed.engine.job import Job, Report
 from daskseed.errors import ArgumentTypeError, TooLargeError
-from daskseed.kernels.centers import Centers
 from daskseed.methods import elbow as elbow_method
 from daskseed.methods.seed import sample_rows
 from daskseed.methods.table import MOST_KS
@@ -150,12 +149,12 @@ def _curve(values: list[int], size: int | None, exact: bool, job: Job, data: Dat
         sum(values) * job.source.width * job.source.dtype.itemsize, "the centres for all the ks", "use fewer ks"
     )
     estimated = job.n_rows > sample_rows(job, values[-1], size, on_driver=True)
-    points, costs, scores = elbow_method.elbow(job, values, size)
+    found, costs, scores = elbow_method.elbow(job, values, size)
     if exact and estimated:
-        costs = job.read(Costs([Centers(own, job.space.norm) for own in points]))
+        costs = job.read(Costs(list(map(job.space.centers, found))))
         estimated = False
     estimated |= data.sample is not None and not data.sample.is_whole
-    centers = dict(zip(values, map(job.space.restore, points), strict=True))
+    centers = dict(zip(values, found, strict=True))
     curve = Elbow(
         np.array(values), costs, estimated, elbow_method.sharpest_bend(np.array(values), costs), centers, scores
     )

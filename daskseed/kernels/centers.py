@@ -72,7 +72,7 @@ class Centers:
     def roughly_nearest(self, rows: Rows, count: int, picks: np.ndarray) -> np.ndarray:
         """Each picked row's `count` nearest centres, by costs in the rows' own precision."""
         labels = np.empty((len(picks), count), np.int32)
-        for span, table in self._tables(rows, picks):
+        for span, table in self.tables(rows, picks):
             labels[span] = least_of_columns(np.ascontiguousarray(table), count)
         return labels
 
@@ -81,12 +81,12 @@ class Centers:
         picks = np.arange(rows.shape[0]) if picks is None else picks
         found = Several.none(len(picks), count)
         wide = self._once("wide", lambda: Centers(self.points.astype(np.float64), self.norm))
-        for span, table in wide._tables(rows, picks):
+        for span, table in wide.tables(rows, picks):
             found.labels[span] = least_of_columns(np.ascontiguousarray(table), count)
             found.costs[span] = np.take_along_axis(table.T, found.labels[span], axis=1)
         return found
 
-    def _tables(self, rows: Rows, picks: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    def tables(self, rows: Rows, picks: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         """`all_costs` for a few picks at a time."""
         step = max(1, _TABLE_VALUES // len(self) // _LANES) * _LANES
         for start in range(0, len(picks), step):

@@ -65,6 +65,20 @@ class Space:
     def embed(self, rows: R) -> R:
         return self.project(self.scale(rows))
 
+    def centers_and_masses(
+        self, means: np.ndarray, weights: np.ndarray, old: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Clusters' centres, and how hard each is to move. A cluster that has no centre keeps its `old` one.
+
+        A mass is a weight; on the sphere it is less, as far as the rows cancel one another.
+        """
+        centers = self.project(means).astype(old.dtype, copy=False)
+        is_lost = np.isnan(centers[:, 0])
+        centers[is_lost] = old[is_lost]
+        if not self.on_sphere:
+            return centers, weights
+        return centers, weights * np.fmax(row_lengths(means) / row_lengths(old), 1e-9)
+
     def restore(self, points: np.ndarray) -> np.ndarray:
         """Dense points in the user's units."""
         return points.copy() if self.scaling is None else self._unscale(points.astype(np.float64), points.dtype)

@@ -50,6 +50,16 @@ class Clustering:
     def cost(self) -> float:
         return float((self.costs * self.sample.weights).sum())
 
+    def totals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each cluster's size, weight and cost."""
+        weights = self.sample.weights
+        sizes = np.bincount(self.labels, minlength=len(self))
+        return (
+            sizes,
+            np.bincount(self.labels, weights, len(self)),
+            np.bincount(self.labels, weights * self.costs, len(self)),
+        )
+
     def copy(self) -> "Clustering":
         return copy.deepcopy(self, {id(self.sample): self.sample})
 
@@ -132,8 +142,7 @@ class Clustering:
         """
         sample = self.sample
         self._update_means()
-        weights = np.bincount(self.labels, sample.weights, len(self))
-        cluster_costs = np.bincount(self.labels, sample.weights * self.costs, len(self))
+        _, weights, cluster_costs = self.totals()
         empty = np.flatnonzero(weights == 0)
         if len(empty):
             costliest = np.argsort(-self.costs * sample.weights, kind="stable")[: len(empty)]

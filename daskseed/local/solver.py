@@ -13,7 +13,9 @@ from collections.abc import Callable
 import numpy as np
 
 from daskseed.kernels.keyed import Randomness
+from daskseed.kernels.norms import SQUARES
 from daskseed.local.clustering import Clustering
+from daskseed.local.row_moves import after_row_moves
 from daskseed.local.threads import search_work
 from daskseed.local.weighted_sample import WeightedSample
 
@@ -35,6 +37,8 @@ _FINE_TOLERANCE = 1e-4
 _FIRST_STEPS = 10
 _FIRST_STEPS_UNTIL = 0.3
 _FIRST_STEPS_LEAST = 0.1  # they get this share even if k-means++ has taken more than the share above
+_ROW_MOVES_UNTIL = 0.4
+_LEAST_MOVES_GAIN = 1e-3
 _SWAPS_UNTIL = 0.75
 _STEPS_AFTER_ADDING = 4
 _AFTER_ADDING_UNTIL = 0.85
@@ -100,13 +104,28 @@ def solve(
     allowance.grow(best, k, random.child("start"))
     until = max(_FIRST_STEPS_UNTIL, allowance.spent() + _FIRST_STEPS_LEAST)
     allowance.run_lloyd(best, _ROUGH_TOLERANCE, _FIRST_STEPS, until)
-    best = _swap(best, k, random, allowance)
+    moved = _move_rows(best, allowance, _ROW_MOVES_UNTIL)
+    do_moves_gain = moved.cost < best.cost * (1 - _LEAST_MOVES_GAIN)
+    best = _swap(moved, k, random, allowance)
+    if do_moves_gain:
+        best = _move_rows(best, allowance, 1.0)
     allowance.run_lloyd(best, _FINE_TOLERANCE, _LAST_STEPS, 1.0)
     # The last step moves every centre, however little it saves.
     best.step(0.0)
     # An infinite tolerance moves only the centres of empty clusters.
     while len(best) == k and best.cost > 0 and not np.bincount(best.labels, minlength=k).all():
         best.step(np.inf)
+    return best
+
+
+def _move_rows(best: Clustering, allowance: _Allowance, until: float) -> Clustering:
+    """Sweeps of Hartigan's moves. Where Lloyd's rule is badly stuck they go on, whatever the allowance."""
+    while best.sample.space.norm == SQUARES and best.cost > 0 and len(best) > 1:
+        moved = after_row_moves(best)
+        gain = 1 - moved.cost / best.cost
+        best = moved if gain > 0 else best
+        if gain < (_LEAST_GAIN if allowance.spent() < until else _LEAST_MOVES_GAIN):
+            break
     return best
 
 

@@ -2,18 +2,14 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from daskseed.engine.job import Job
-from daskseed.local.clustering import Clustering
 from daskseed.local.silhouette import silhouettes
-from daskseed.local.solver import solve
-from daskseed.methods.drawing import Drawn, SampleSpec
-from daskseed.methods.samples import DriverSample, ShardedSample, Solved, draw_for_driver, prefers_shards
+from daskseed.methods.samples import draw_for_driver, prefers_shards, solve
 from daskseed.methods.seed import sample_rows, solve_a_sample
-from daskseed.sharded.starts import LEAST_CENTERS
 
 logger = logging.getLogger("daskseed")
 
@@ -25,54 +21,24 @@ _LEAST_SHARE = 0.04
 
 
 def elbow(job: Job, ks: Sequence[int], sample_size: int | None) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
-    """For each of the ascending ks: the centres as points, their cost on the sample, and their silhouette."""
+    """For each of the ascending ks: the centres, their cost on the sample, and their silhouette."""
     size = sample_rows(job, ks[-1], sample_size, on_driver=True)
-    sample, largest = solve_a_sample(job, ks[-1], size, 1, _draw)
+    sample, largest = solve_a_sample(job, ks[-1], size, 1, draw_for_driver)
     results = []
+    last = None
     with job.bar("clustering for each k", len(ks)) as advance:
         for k in ks:
-            results.append(sample.next(replace(job, progress=False).branch("elbow", k), k))
+            # A long way from the last k is a fresh start in all but name, and so is any on shards.
+            is_near = last is not None and k <= 1.25 * len(last) + 1 and not prefers_shards(job, k, len(sample), 1)
+            own = replace(job, progress=False).branch("elbow", k)
+            results.append(solve(own, sample, k, _EFFORT if is_near else 1.0, last))
+            last = results[-1].centers
             advance(1)
     results[-1] = min(results[-1], largest, key=lambda solved: solved.cost)
     centers = [solved.centers for solved in results]
     n_usable = job.n_rows - (job.report().skipped or 0)
-    scores = silhouettes(sample.held.points, n_usable, centers, job.random.child("silhouette"))
+    scores = silhouettes(sample, n_usable, list(map(job.space.embed, centers)), job.random.child("silhouette"))
     return centers, np.array([solved.cost for solved in results]), scores
-
-
-@dataclass
-class _Shared:
-    """A sample on the driver, for which each k gets the solver that suits it."""
-
-    held: DriverSample
-    last: Clustering | None = None
-
-    def __len__(self) -> int:
-        return len(self.held)
-
-    def solve(self, job: Job, k: int, effort: float) -> Solved:
-        points = self.held.points
-        if k < LEAST_CENTERS or not prefers_shards(job, k, len(self), effort):
-            return self.held.solve(job, k, effort)
-        part = {"points": points.points, "weights": points.weights}
-        return ShardedSample.in_memory(job, k, part).solve(job, k, effort)
-
-    def next(self, job: Job, k: int) -> Solved:
-        """Solve for a larger k than the last."""
-        if k >= LEAST_CENTERS and prefers_shards(job, k, len(self), 1):
-            return self.solve(job, k, 1)
-        # A long way from the last k is a fresh start in all but name.
-        effort = _EFFORT if self.last and k <= 1.25 * len(self.last) + 1 else 1.0
-        self.last = solve(self.held.points, k, job.random, start=self.last, effort=effort)
-        return Solved.of(self.last)
-
-    def drop(self) -> None:
-        self.held.drop()
-
-
-def _draw(job: Job, spec: SampleSpec) -> tuple[_Shared, Drawn]:
-    held, drawn = draw_for_driver(job, spec)
-    return _Shared(held), drawn
 
 
 def sharpest_bend(ks: np.ndarray, costs: np.ndarray) -> int | None:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import TypeAlias
 
 import numpy as np
 
@@ -25,41 +25,24 @@ from daskseed.methods.drawing import (
     in_bundles,
     sample_row_bytes,
 )
+from daskseed.methods.solution import Solution
 from daskseed.sharded import solver as sharded_solver
 from daskseed.sharded.sharding import Bundles, Shards, make_shards
 from daskseed.sharded.shelf import Part
 from daskseed.sharded.starts import LEAST_CENTERS
+from daskseed.sharded.swaps import State
 from daskseed.summaries.rings import SAMPLE_BYTES_PER_ROW
+
+Sample: TypeAlias = WeightedSample | Shards
+"""The distinct points of a sample, with their weights."""
 
 # While one exact search of the sample takes fewer multiply-adds than this, the driver's solver needs only seconds.
 # Its swaps are each tried out, which in few dimensions gives the lower cost.
 _MOST_LOCAL_WORK = 3e9
-# Hartigan's moves gain where clusters have fewer rows than this for each column, if there are at least so many.
-_ROWS_PER_COLUMN = 0.6
-_LEAST_WIDE = 32
 # Sorting into shards holds the sample twice, and each row has a few numbers besides its values.
 _SCRATCH_COPIES = 2
 _SCRATCH_BYTES_PER_ROW = 24
 _NEGLIGIBLE_WEIGHT = 1e-9  # as a share of the average
-
-
-class Solved(NamedTuple):
-    centers: np.ndarray  # as points
-    cost: float
-    weights: np.ndarray  # of the clusters
-
-    @staticmethod
-    def of(found: Clustering) -> "Solved":
-        return Solved(found.centers, found.cost, np.bincount(found.labels, found.sample.weights, len(found)))
-
-
-class Sample(Protocol):
-    def __len__(self) -> int:
-        """The number of distinct points."""
-
-    def solve(self, job: Job, k: int, effort: float) -> Solved: ...
-
-    def drop(self) -> None: ...
 
 
 def can_shard(job: Job) -> bool:
@@ -67,10 +50,30 @@ def can_shard(job: Job) -> bool:
 
 
 def prefers_shards(job: Job, k: int, n_rows: int, effort: float) -> bool:
-    width = job.source.width
-    is_large = k >= LEAST_CENTERS and (effort < 1 or n_rows * (width + 4) * k > _MOST_LOCAL_WORK)
-    is_wide = width >= _LEAST_WIDE and k > 1 and n_rows < _ROWS_PER_COLUMN * width * k
-    return can_shard(job) and (is_large or is_wide)
+    """Which solver suits a sample that the driver could hold."""
+    is_slow = effort < 1 or n_rows * (job.source.width + 4) * k > _MOST_LOCAL_WORK
+    return can_shard(job) and k >= LEAST_CENTERS and is_slow
+
+
+def solve(job: Job, sample: Sample, k: int, effort: float, start: np.ndarray | None = None) -> Solution:
+    """Cluster a sample. The driver's solver builds on the `start`, which has fewer centres, in the data's units."""
+    if len(sample) < k:
+        raise too_few_rows(job, k, len(sample))
+    if isinstance(sample, WeightedSample) and prefers_shards(job, k, len(sample), 1):
+        sample = _shard_in_memory(job, k, {"points": sample.points, "weights": sample.weights})
+    random = job.random.child("solve")
+    found: State | Clustering
+    if isinstance(sample, Shards):
+        found = sharded_solver.solve(sample, k, job.space, effort, job.budget.summary, random)
+        totals = (found.sizes, found.weights, found.costs)
+    else:
+        first = None if start is None else Clustering(sample, job.space.embed(start))
+        with job.bar("clustering the sample", local_solver.PROGRESS_STEPS) as advance:
+            found = local_solver.solve(sample, k, random, advance, first, effort)
+        if len(found) < k:  # the rest differ by less than float64 can square
+            raise too_few_rows(job, k, len(found))
+        totals = found.totals()
+    return Solution(job.space.restore(found.centers.astype(job.source.dtype, copy=False)), found.cost, *totals)
 
 
 @contextmanager
@@ -95,61 +98,19 @@ def sampler(job: Job, k: int, size: int, effort: float) -> Iterator[Callable[[Jo
         yield partial(_draw_on_shelf, shelf)
 
 
-@dataclass
-class DriverSample:
-    """A sample for the driver's solver."""
-
-    points: WeightedSample
-
-    def __len__(self) -> int:
-        return len(self.points)
-
-    def solve(self, job: Job, k: int, effort: float) -> Solved:
-        if len(self) < k:
-            raise too_few_rows(job, k, len(self))
-        with job.bar("clustering the sample", local_solver.PROGRESS_STEPS) as advance:
-            found = local_solver.solve(self.points, k, job.random.child("solve"), advance, effort=effort)
-        if len(found) < k:  # the rest differ by less than float64 can square
-            raise too_few_rows(job, k, len(found))
-        return Solved.of(found)
-
-    def drop(self) -> None:
-        del self.points
+def _shard(job: Job, k: int, shelf: TaskShelf, bundles: Bundles) -> Shards:
+    return make_shards(shelf, bundles, k, job.space.on_sphere, job.budget.summary, job.random.child("shards"))
 
 
-@dataclass(frozen=True)
-class ShardedSample:
-    shelf: TaskShelf
-    shards: Shards
-
-    @staticmethod
-    def of(job: Job, k: int, shelf: TaskShelf, bundles: Bundles) -> "ShardedSample":
-        random = job.random.child("shards")
-        return ShardedSample(shelf, make_shards(shelf, bundles, k, job.space.on_sphere, job.budget.summary, random))
-
-    @staticmethod
-    def in_memory(job: Job, k: int, part: Part) -> "ShardedSample":
-        shelf = MemoryShelf(job.progress)
-        return ShardedSample.of(job, k, shelf, in_bundles(part, shelf, bundle_rows(job)))
-
-    def __len__(self) -> int:
-        return len(self.shards)
-
-    def solve(self, job: Job, k: int, effort: float) -> Solved:
-        if len(self) < k:
-            raise too_few_rows(job, k, len(self))
-        random = job.random.child("solve")
-        state = sharded_solver.solve(self.shelf, self.shards, k, job.space, effort, job.budget.summary, random)
-        return Solved(state.centers.astype(job.source.dtype, copy=False), state.cost, state.weights)
-
-    def drop(self) -> None:
-        self.shelf.drop(self.shards.parts)
+def _shard_in_memory(job: Job, k: int, part: Part) -> Shards:
+    shelf = MemoryShelf(job.progress)
+    return _shard(job, k, shelf, in_bundles(part, shelf, bundle_rows(job)))
 
 
-def draw_for_driver(job: Job, spec: SampleSpec) -> tuple[DriverSample, Drawn]:
+def draw_for_driver(job: Job, spec: SampleSpec) -> tuple[WeightedSample, Drawn]:
     part, drawn = draw_held(job, spec, MemoryShelf(job.progress))
     part = _with_anchors(part, spec, drawn)
-    return DriverSample(WeightedSample.merged(part["points"], part["weights"], job.space)), drawn
+    return WeightedSample.merged(part["points"], part["weights"], job.space), drawn
 
 
 def _draw_in_memory(in_place: bool, job: Job, spec: SampleSpec) -> tuple[Sample, Drawn]:
@@ -158,14 +119,14 @@ def _draw_in_memory(in_place: bool, job: Job, spec: SampleSpec) -> tuple[Sample,
         in_place = False  # the anchors are not in the user's array, and a sample of so few distinct rows is small
         spec = replace(spec, size=min(spec.size, int(job.budget.summary / sample_row_bytes(job))))
     part, drawn = draw_held(job, spec, shelf, in_place)
-    return ShardedSample.in_memory(job, spec.k, _with_anchors(part, spec, drawn)), drawn
+    return _shard_in_memory(job, spec.k, _with_anchors(part, spec, drawn)), drawn
 
 
 def _draw_on_shelf(shelf: TaskShelf, job: Job, spec: SampleSpec) -> tuple[Sample, Drawn]:
     bundles, drawn = draw_shelved(job, spec, shelf)
     if filler := _filler(spec, drawn):
         bundles = replace(bundles, parts=[*bundles.parts, shelf.share(filler)], lengths=[*bundles.lengths, spec.k])
-    return ShardedSample.of(job, spec.k, shelf, bundles), drawn
+    return _shard(job, spec.k, shelf, bundles), drawn
 
 
 def _filler(spec: SampleSpec, drawn: Drawn) -> Part | None:

@@ -16,8 +16,10 @@ from daskseed.methods.by_weight import choose_first
 from daskseed.methods.choosing import choosing
 from daskseed.methods.drawing import MOST_DOUBTFUL_ROWS, Drawn, SampleSpec, draw_held, sample_row_bytes
 from daskseed.methods.kmpp import kmpp
-from daskseed.methods.samples import Sample, Solved, can_shard, sampler
+from daskseed.methods.samples import Sample, can_shard, sampler, solve
+from daskseed.methods.solution import Solution
 from daskseed.methods.table import Seeds
+from daskseed.sharded.sharding import Shards
 from daskseed.summaries.rings import Anchors
 
 S = TypeVar("S", bound=Sample)
@@ -37,7 +39,7 @@ def seed(job: Job, k: int, sample_size: int | None = None, effort: float = 1.0) 
     size = sample_rows(job, k, sample_size, on_driver=not can_shard(job))
     with sampler(job, k, size, effort) as draw:
         _, solved = solve_a_sample(job, k, size, effort, draw)
-    return Seeds(job.space.restore(solved.centers))
+    return Seeds(solved.centers)
 
 
 def sample_rows(job: Job, k: int, wanted: int | None, on_driver: bool) -> int:
@@ -75,11 +77,11 @@ def _first_point(job: Job) -> np.ndarray:
 
 def solve_a_sample(
     job: Job, k: int, size: int, effort: float, draw: Callable[[Job, SampleSpec], tuple[S, Drawn]]
-) -> tuple[S, Solved]:
+) -> tuple[S, Solution]:
     """Draw a sample and solve it; and once more, if the first shows that it may have missed something."""
     if job.n_rows <= size:
         sample, _ = draw(job, SampleSpec(size, k))
-        return sample, sample.solve(job, k, effort)
+        return sample, solve(job, sample, k, effort)
 
     spec = SampleSpec(size, k, _first_point(job))
     sample, drawn = draw(job.branch("first read"), spec)
@@ -87,15 +89,19 @@ def solve_a_sample(
         logger.info("The sample has only %d distinct rows for k=%d; reading again to look for more.", len(sample), k)
         anchors = Anchors(job.space.centers(kmpp(job, k).centers), np.ones(k), are_rows=True)
     else:
-        solved = sample.solve(job, k, effort)
+        solved = solve(job, sample, k, effort)
         if drawn.evenness < _LEAST_EVENNESS:
             logger.info("Most of the weight is in a small part of the data; making a second read.")
         elif (drawn.unseen_costs > solved.cost / k).sum() >= MOST_DOUBTFUL_ROWS:
             logger.info("The sample may have missed small groups that lie close to large ones; making a second read.")
         else:
             return sample, solved
-        centers = probed(solved.centers, job.space.norm, _ANCHOR_PROBES if k > _MOST_EXACT_ANCHORS else None)
+        n_probe = _ANCHOR_PROBES if k > _MOST_EXACT_ANCHORS else None
+        centers = probed(job.space.embed(solved.centers), job.space.norm, n_probe)
         anchors = Anchors(centers, solved.weights * job.n_rows / solved.weights.sum())
-    sample.drop()  # there is room for one at a time
+    # There is room for one sample at a time.
+    if isinstance(sample, Shards):
+        sample.shelf.drop(sample.parts)
+    del sample
     sample, _ = draw(job.branch("second read"), replace(spec, anchors=anchors, bundle_weights=drawn.weights))
-    return sample, sample.solve(job, k, effort)
+    return sample, solve(job, sample, k, effort)

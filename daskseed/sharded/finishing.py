@@ -13,7 +13,7 @@ from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.probing import ProbedCenters
 from daskseed.local.threads import search_in_threads
 from daskseed.sharded.sharding import Shards
-from daskseed.sharded.shelf import Part, Shelf, as_array
+from daskseed.sharded.shelf import Part, as_array
 from daskseed.sharded.swaps import State
 
 # The first search is exact if it takes no more multiply-adds than this plus a share of the steps'. It grows as k².
@@ -25,10 +25,10 @@ _MARGIN = 0.99
 _GENTLE_ROUNDS = 3
 
 
-def without_empty_clusters(shelf: Shelf, shards: Shards, state: State, space: Space, work: float) -> State:
+def without_empty_clusters(shards: Shards, state: State, space: Space, work: float) -> State:
     """Move each centre towards its cluster's most central row, just as far as it takes to win that row."""
     centers = state.centers
-    pinned = _points_at(shelf, shards, state.pins)
+    pinned = _points_at(shards, state.pins)
     k = len(centers)
     search = Centers(centers, SQUARES)
     if k * centers.size > _EXACT_WORK + _SHARE_OF_STEPS * work:
@@ -78,14 +78,14 @@ def _coarser(groups: np.ndarray) -> np.ndarray:
     return np.asarray(groups // max(1, round((groups.max() + 1) / len(groups) ** 0.5)))
 
 
-def _points_at(shelf: Shelf, shards: Shards, numbers: np.ndarray) -> np.ndarray:
+def _points_at(shards: Shards, numbers: np.ndarray) -> np.ndarray:
     """The points with these numbers in the whole sample."""
     order = np.argsort(numbers)
     starts = shards.starts
     owned = np.split(order, np.searchsorted(numbers[order], starts[1:-1]))
     calls = [(part, numbers[own] - start) for part, own, start in zip(shards.parts, owned, starts, strict=False)]
     points = np.empty((len(numbers), shards.width), shards.dtype)
-    for own, fetched in zip(owned, shelf.run("checking the centres", _fetch, calls)[1], strict=True):
+    for own, fetched in zip(owned, shards.shelf.run("checking the centres", _fetch, calls)[1], strict=True):
         points[own] = fetched
     return points
 

@@ -16,7 +16,7 @@ from daskseed.local.threads import in_threads
 # A centre looks among this many times the neighbours that it wants.
 _SEARCH_FACTOR = 6
 # It chooses the groups to look in from this many that are nearest to its own.
-_NEARBY_GROUPS = 128
+_NEARBY_GROUPS = 512
 _LEAST_PROBES = 6
 _MOST_MEMBERS = 128
 _CENTERS_AT_ONCE = 1024

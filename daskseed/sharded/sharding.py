@@ -43,6 +43,7 @@ class Place:
 class Shards:
     """A sample's distinct points, by group. A part has "points", "weights", and "costs" at the groups' centres."""
 
+    shelf: Shelf
     parts: Sequence[Kept]
     sizes: Sequence[np.ndarray]  # of each shard's groups
     costs: Sequence[np.ndarray]  # the same, weighted and capped
@@ -90,7 +91,7 @@ def make_shards(shelf: Shelf, bundles: Bundles, k: int, on_sphere: bool, most_by
     parts, reports = shelf.run("forming shards", _form_shard, calls)
     shelf.drop(routed)
     sizes, costs = zip(*reports, strict=True)
-    return Shards(parts, sizes, costs, bundles.width, dtype)
+    return Shards(shelf, parts, sizes, costs, bundles.width, dtype)
 
 
 def _find_router(

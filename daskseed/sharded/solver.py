@@ -11,36 +11,36 @@ from daskseed.sharded.finishing import without_empty_clusters
 from daskseed.sharded.neighbours import CenterGroups, find_neighbours
 from daskseed.sharded.schedule import Schedule
 from daskseed.sharded.sharding import Shards
-from daskseed.sharded.shelf import Kept, Part, Shelf
+from daskseed.sharded.shelf import Kept, Part
 from daskseed.sharded.starts import start
 from daskseed.sharded.steps import merge_reports, refine
 from daskseed.sharded.swaps import SPARED_NEIGHBOURS, State, Swaps, apply_swaps, choose_swaps
 
-# The lists of neighbours are renewed after so many steps, or once this share of the centres has been swapped.
+# The lists of neighbours are renewed after so many steps, or once this share of the centres or cost is swapped.
 _STEPS_PER_LIST = 3
 _MOST_STALE = 0.01
 _LEAST_CREEPING_ROWS = 12
 
 
-def solve(
-    shelf: Shelf, shards: Shards, k: int, space: Space, effort: float, most_bytes: int, random: Randomness
-) -> State:
+def solve(shards: Shards, k: int, space: Space, effort: float, most_bytes: int, random: Randomness) -> State:
     """Cluster a sample of at least k points. Besides the centres, the driver holds arrays of up to `most_bytes`."""
-    labels, state = start(shelf, shards, k, space, effort, most_bytes, random.child("start"))
+    labels, state = start(shards, k, space, effort, most_bytes, random.child("start"))
     schedule = Schedule(k, shards.width, len(shards), effort, most_bytes)
-    steps = _Steps(shelf, shards, space, schedule, random, labels)
-    while schedule.goes_on(state):
-        state = steps.take(state)
-    shelf.drop(steps.labels)
+    steps = _Steps(shards, space, schedule, random, labels)
+    while True:
+        swaps = choose_swaps(state, steps.neighbours, schedule.min_gain_to_loss)
+        if not schedule.goes_on(state, swaps):
+            break
+        state = steps.take(state, swaps)
+    shards.shelf.drop(steps.labels)
     del steps
-    return without_empty_clusters(shelf, shards, state, space, schedule.work)
+    return without_empty_clusters(shards, state, space, schedule.work)
 
 
 @dataclass
 class _Steps:
     """What passes from one step to the next, besides the clusters."""
 
-    shelf: Shelf
     shards: Shards
     space: Space
     schedule: Schedule
@@ -50,27 +50,21 @@ class _Steps:
     staleness: float = 1.0
     last_means: np.ndarray | None = None
 
-    def take(self, state: State) -> State:
+    def take(self, state: State, swaps: Swaps) -> State:
         schedule = self.schedule
         title = f"step {schedule.step} (cost {state.cost:.5g})"
-        swaps = Swaps.none(state)
-        tried = state.splits
-        if self.neighbours is not None:
-            swaps = choose_swaps(state, self.neighbours, schedule.min_gain_to_loss)
-            state = apply_swaps(state, swaps, self.space)
-        wanted = schedule.to_split(state, swaps, tried)
+        apply_swaps(state, swaps, self.space)
         neighbours = self._lists(state, swaps)
         centers = self._overshot(state, swaps)
-        groups = CenterGroups.of(state.centers, state.groups)
-        plan = self.shelf.share(_plan(state, centers, swaps, neighbours, wanted) | groups._asdict())
-        search = schedule.search(state, len(groups.means), self.random.child("strays", schedule.step))
+        plan = self.shards.shelf.share(_plan(state, centers, swaps, neighbours))
+        search = schedule.search(state, self.random.child("step", schedule.step))
         places = self.shards.places(self.space)
         calls = [
             (part, own, plan, place, search)
             for part, own, place in zip(self.shards.parts, self.labels, places, strict=True)
         ]
-        labels, report = self.shelf.run(title, refine, calls, merge_reports)
-        self.shelf.drop([*self.labels, plan])
+        labels, report = self.shards.shelf.run(title, refine, calls, merge_reports)
+        self.shards.shelf.drop([*self.labels, plan])
         self.labels = labels
         return State.after(centers, state.groups, report, self.space)
 
@@ -87,7 +81,8 @@ class _Steps:
         return self.space.project(state.centers + self.schedule.overshoot * moves)
 
     def _lists(self, state: State, swaps: Swaps) -> np.ndarray:
-        self.staleness += 1 / _STEPS_PER_LIST + len(swaps.dropped) / len(state.centers) / _MOST_STALE
+        swapped = max(len(swaps.dropped) / len(state.centers), swaps.gain / state.cost)
+        self.staleness += 1 / _STEPS_PER_LIST + swapped / _MOST_STALE
         if self.neighbours is None or self.staleness >= 1:
             self.neighbours = None  # or both would be held
             groups = CenterGroups.of(state.centers, state.groups)
@@ -106,16 +101,13 @@ class _Steps:
         return self.neighbours
 
 
-def _plan(state: State, centers: np.ndarray, swaps: Swaps, neighbours: np.ndarray, to_split: np.ndarray) -> Part:
+def _plan(state: State, centers: np.ndarray, swaps: Swaps, neighbours: np.ndarray) -> Part:
     """What every task of a step is told about the clusters."""
     k = len(state.centers)
     fallback_clusters, split_shards, split_into = np.full((3, k), -1, np.int32)
     fallback_clusters[swaps.dropped] = swaps.fallback_clusters
     split_shards[swaps.splits.clusters] = swaps.splits.shards
     split_into[swaps.splits.clusters] = swaps.dropped
-    # A shard that holds little of a cluster's cost has no split worth finding.
-    least_split_costs = np.full(k, np.inf)
-    least_split_costs[to_split] = state.costs[to_split] / 4
     return {
         "centers": centers,
         "masses": state.masses,
@@ -124,5 +116,4 @@ def _plan(state: State, centers: np.ndarray, swaps: Swaps, neighbours: np.ndarra
         "fallback_clusters": fallback_clusters,
         "split_shards": split_shards,
         "split_into": split_into,
-        "least_split_costs": least_split_costs,
     }

@@ -14,10 +14,11 @@ from daskseed.kernels.rows import for_kernel
 from daskseed.kernels.sweeps import Totals, add_up, no_slots
 from daskseed.local import solver
 from daskseed.local.weighted_sample import WeightedSample
-from daskseed.sharded.groups import GroupSolver, share_centers
+from daskseed.sharded.groups import GroupSolver, cost_cap, share_centers
 from daskseed.sharded.sharding import Place, Shards
-from daskseed.sharded.shelf import Kept, Part, Shelf, as_array, joined
-from daskseed.sharded.steps import Splits, StepReport, kernel_rows, merge_reports, row_state
+from daskseed.sharded.shelf import Kept, Part, as_array, joined
+from daskseed.sharded.splits import TRIED_SHARE
+from daskseed.sharded.steps import StepReport, close_step, kernel_rows, merge_reports
 from daskseed.sharded.swaps import State
 
 LEAST_CENTERS = 512
@@ -28,23 +29,23 @@ _GROUP_CENTERS = 64
 
 
 def start(
-    shelf: Shelf, shards: Shards, k: int, space: Space, effort: float, most_bytes: int, random: Randomness
+    shards: Shards, k: int, space: Space, effort: float, most_bytes: int, random: Randomness
 ) -> tuple[Sequence[Kept], State]:
     """The shards' labels, and the clusters."""
     if k >= max(LEAST_CENTERS, _LEAST_CENTERS_PER_GROUP * sum(map(len, shards.sizes))):
-        return _in_groups(shelf, shards, k, space, random)
+        return _in_groups(shards, k, space, random)
     share = max(most_bytes / shards.row_bytes, 2 * k) / len(shards)
     draws = [(part, share, random.child("thin", i)) for i, part in enumerate(shards.parts)]
-    thinned = joined(shelf.run("thinning the sample", _thin, draws)[1])
+    thinned = joined(shards.shelf.run("thinning the sample", _thin, draws)[1])
     sample = WeightedSample(thinned["points"], thinned["weights"], space)
     centers = solver.solve(sample, k, random, effort=effort).centers
-    shared = shelf.share({"centers": centers})
+    shared = shards.shelf.share({"centers": centers})
     calls = [(part, shared, place) for part, place in zip(shards.parts, shards.places(space), strict=True)]
-    labels, report = shelf.run("labelling the sample", _label, calls, merge_reports)
+    labels, report = shards.shelf.run("labelling the sample", _label, calls, merge_reports)
     return labels, State.after(centers, np.arange(k) // _GROUP_CENTERS, report, space)
 
 
-def _in_groups(shelf: Shelf, shards: Shards, k: int, space: Space, random: Randomness) -> tuple[Sequence[Kept], State]:
+def _in_groups(shards: Shards, k: int, space: Space, random: Randomness) -> tuple[Sequence[Kept], State]:
     shares = share_centers(k, np.concatenate(shards.costs), np.concatenate(shards.sizes), shards.width)
     by_shard = np.split(shares, np.cumsum([len(sizes) for sizes in shards.sizes])[:-1])
     firsts = np.cumsum([0, *(own.sum() for own in by_shard)]).tolist()
@@ -52,7 +53,7 @@ def _in_groups(shelf: Shelf, shards: Shards, k: int, space: Space, random: Rando
         (shards.parts[i], place, shards.sizes[i], by_shard[i], firsts[i], random.child("shard", i))
         for i, place in enumerate(shards.places(space))
     ]
-    labels, reports = shelf.run("solving each group", _solve_groups, calls)
+    labels, reports = shards.shelf.run("solving each group", _solve_groups, calls)
     centers, leaf_sizes, totals = zip(*reports, strict=True)
     sizes = np.concatenate(leaf_sizes)
     groups = np.repeat(np.arange(len(sizes)), sizes)
@@ -78,9 +79,10 @@ def _solve_groups(
             add_up(rows, leaf.positions, for_kernel(centers), slots, totals)
             leaf_sizes.append(len(leaf.centers))
             made += len(leaf.centers)
-    report = StepReport.of(totals, k, rows.unit, place.start, Splits.none(centers), first_cluster)
+    totals.clusters[:] += first_cluster
+    kept, report = close_step(rows, totals, slots, place, cost_cap(totals.costs, TRIED_SHARE * k), random)
     rows.labels[:] += first_cluster
-    return row_state(rows), (centers, leaf_sizes, report)
+    return kept, (centers, leaf_sizes, report)
 
 
 def _thin(points: Part, share: float, random: Randomness) -> tuple[None, Part]:
@@ -103,4 +105,4 @@ def _label(points: Part, shared: Part, place: Place) -> tuple[Part, StepReport]:
     totals = Totals.empty(len(centers), centers.shape[1], centers.dtype)
     slots = no_slots(len(centers))
     add_up(rows, np.arange(len(rows.labels)), centers, slots, totals)
-    return row_state(rows), StepReport.of(totals, slots[-1], rows.unit, place.start, Splits.none(centers))
+    return close_step(rows, totals, slots, place, np.inf, Randomness(0))  # the driver has tried its own splits

@@ -3,44 +3,22 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from daskseed.kernels.centers import costs_to, sum_by_label
-from daskseed.kernels.hartigan import Clusters, cluster_few
+from daskseed.kernels.centers import Centers, sum_by_label
+from daskseed.kernels.hartigan import Clusters
 from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.panels import Workspace
-from daskseed.kernels.probing import in_label_order, members_of
+from daskseed.kernels.probing import in_label_order
 from daskseed.kernels.rows import for_kernel
 from daskseed.kernels.sweeps import FREE, PINNED, UNASSIGNED, Candidates, ShardRows, Totals, no_slots, sweep
-from daskseed.sharded.neighbours import CenterGroups
 from daskseed.sharded.sharding import Place
 from daskseed.sharded.shelf import Part, in_place
+from daskseed.sharded.splits import Splits, find_splits
 
-_SPLIT_SWEEPS = 3
 _STRAY_GAIN = 0.9
-_STRAYS_AT_ONCE = 4096
-
-
-class Splits(NamedTuple):
-    """Ways to cut a cluster in two. The lighter half lies in one shard, and would become a cluster of its own."""
-
-    clusters: np.ndarray
-    shards: np.ndarray
-    gains: np.ndarray
-    masses: np.ndarray  # of the half
-    centers: np.ndarray
-    pins: np.ndarray  # a point of the half, and a point of the rest
-
-    @staticmethod
-    def none(centers: np.ndarray) -> "Splits":
-        whole = np.empty(0, np.int64)
-        return Splits(whole, whole, np.empty(0), np.empty(0), centers[:0].copy(), np.empty((0, 2), np.int64))
-
-    def take(self, picks: np.ndarray) -> "Splits":
-        return Splits(*(column[picks] for column in self))
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,14 +35,19 @@ class StepReport:
     closest_costs: np.ndarray
     splits: Splits
 
-    @staticmethod
-    def of(totals: Totals, count: int, unit: float, start: int, splits: Splits, first_cluster: int = 0) -> "StepReport":
-        used = np.flatnonzero(totals.sizes[:count])
-        shifts = totals.offsets[used]
-        shifts *= np.minimum(unit / totals.weights[used, None], np.finfo(shifts.dtype).max).astype(shifts.dtype)
-        sums = (totals.weights[used], totals.sizes[used], totals.costs[used], totals.losses[used])
-        closest = (totals.closest[used] + start, totals.closest_costs[used])
-        return StepReport(totals.clusters[used] + first_cluster, *sums, shifts, *closest, splits)
+
+def close_step(
+    rows: ShardRows, totals: Totals, slots: np.ndarray, shard: Place, sure_cost: float, random: Randomness
+) -> tuple[Part, StepReport]:
+    """What a shard keeps of its rows until the next step, and its report."""
+    splits, is_half = find_splits(rows, totals, slots, shard, sure_cost, random)
+    used = np.flatnonzero(totals.sizes)
+    shifts = totals.offsets[used]
+    shifts *= np.minimum(rows.unit / totals.weights[used, None], np.finfo(shifts.dtype).max).astype(shifts.dtype)
+    sums = (totals.weights[used], totals.sizes[used], totals.costs[used], totals.losses[used])
+    closest = (totals.closest[used] + shard.start, totals.closest_costs[used])
+    kept = {"labels": rows.labels, "rivals": rows.rivals, "costs": rows.costs, "is_half": is_half}
+    return kept, StepReport(totals.clusters[used], *sums, shifts, *closest, splits)
 
 
 def merge_reports(reports: Sequence[StepReport]) -> StepReport:
@@ -95,12 +78,6 @@ def kernel_rows(points: Part, labels: np.ndarray) -> ShardRows:
     return ShardRows(for_kernel(values), for_kernel(picks), for_kernel(weights), *noted, float(weights.max()))
 
 
-def row_state(rows: ShardRows, is_half: np.ndarray | None = None) -> Part:
-    """What a shard keeps of its rows between steps. `is_half` marks those that would leave in a split."""
-    is_half = np.zeros(len(rows.labels), bool) if is_half is None else is_half
-    return {"labels": rows.labels, "rivals": rows.rivals, "costs": rows.costs, "is_half": is_half}
-
-
 @dataclass(frozen=True, eq=False)
 class Search:
     """Where the rows of a step look for better clusters."""
@@ -109,7 +86,7 @@ class Search:
     n_candidates: int
     stray_cost: float  # a row that costs more may be a *stray*, whose nearest centre is in no such list
     stray_share: float  # of the rows, at most, are searched for as strays
-    n_probes: int
+    sure_cost: float  # see `find_splits`
     random: Randomness
 
 
@@ -129,10 +106,7 @@ def refine(points: Part, state: Part, plan: Part, shard: Place, search: Search) 
     scratch = Workspace.like(rows.values)
     order = in_label_order(labels)
     sweep(rows, order, row_status, candidates, shared, private, slots, totals, shard.on_sphere, scratch)
-
-    is_half = np.zeros(len(labels), bool)
-    splits = _find_splits(rows, plan, shard, totals, slots, is_half, scratch)
-    return row_state(rows, is_half), StepReport.of(totals, slots[-1], rows.unit, shard.start, splits)
+    return close_step(rows, totals, slots, shard, search.sure_cost, search.random.child("splits", shard.number))
 
 
 def _after_swaps(state: Part, plan: Part, shard: Place) -> tuple[np.ndarray, np.ndarray]:
@@ -152,57 +126,11 @@ def _after_swaps(state: Part, plan: Part, shard: Place) -> tuple[np.ndarray, np.
 def _reassign_costly_rows(
     rows: ShardRows, row_status: np.ndarray, costs: np.ndarray, plan: Part, search: Search, shard: Place
 ) -> None:
-    """Search beyond the lists for some costly rows. The start may have parted them from the rest of their kind."""
+    """Search all the centres for some costly rows. The start may have parted them from the rest of their kind."""
     strays = np.flatnonzero((costs > search.stray_cost) & (row_status == FREE))
     priorities = search.random.child(shard.number).uniforms(len(strays)) / (costs[strays] * rows.weights[strays])
     strays = strays[np.argsort(priorities)[: math.ceil(search.stray_share * len(costs))]]
-    if not len(strays):
-        return
-    groups = CenterGroups(plan["members"], plan["starts"], plan["means"])
-    centers = plan["centers"]
-    parts = np.array_split(rows.picks[strays], -(-len(strays) // _STRAYS_AT_ONCE))
-    found = [
-        groups.search(rows.values, part, centers, groups.nearest_groups(rows.values, part, search.n_probes), 1)
-        for part in parts
-    ]
-    labels = np.concatenate(found)[:, 0]
-    least_costs = np.square(rows.values[rows.picks[strays]] - centers[labels]).sum(axis=1)
+    labels, least_costs, _ = Centers(plan["centers"], SQUARES).nearest(rows.values, rows.picks[strays])
     is_better = (least_costs < _STRAY_GAIN * costs[strays]) & (labels != rows.labels[strays])
     rows.labels[strays[is_better]] = labels[is_better]
     row_status[strays[is_better]] = UNASSIGNED
-
-
-def _find_splits(
-    rows: ShardRows,
-    plan: Part,
-    shard: Place,
-    totals: Totals,
-    slots: np.ndarray,
-    is_half: np.ndarray,
-    scratch: Workspace,
-) -> Splits:
-    """Run 2-means on this shard's part of each cluster that the driver wants split, and mark the lighter halves."""
-    least_costs = plan["least_split_costs"]
-    used = np.arange(slots[-1])
-    wanted = np.zeros(len(least_costs), bool)
-    wanted[totals.clusters[used]] = (totals.costs[used] > least_costs[totals.clusters[used]]) & (totals.sizes[used] > 1)
-    positions = np.flatnonzero(wanted[rows.labels])
-    found = []
-    for cluster, members in members_of(rows.labels[positions]):
-        own = positions[members]
-        # The halves grow from the row nearest to the centre, and from the costliest.
-        costs = costs_to(rows.values[rows.picks[own]], plan["centers"][cluster], SQUARES)
-        nearest = int(costs.argmin())
-        weighted_costs = costs * rows.weights[own]
-        weighted_costs[nearest] = -1
-        firsts = [nearest, int(weighted_costs.argmax())]
-        own = np.concatenate([own[firsts], np.delete(own, firsts)])
-        halves, (centers, masses) = cluster_few(
-            rows.values, rows.picks[own], rows.weights[own], 2, _SPLIT_SWEEPS, shard.on_sphere, scratch
-        )
-        lighter = int(masses.argmin())
-        is_half[own[halves == lighter]] = True
-        gain = masses[0] * (masses[1] / masses.sum()) * ((centers[0] - centers[1].astype(np.float64)) ** 2).sum()
-        pins = [own[np.argmax(halves == half)] + shard.start for half in (lighter, 1 - lighter)]
-        found.append((cluster, shard.number, gain, masses[lighter], centers[lighter], pins))
-    return Splits(*map(np.array, zip(*found, strict=True))) if found else Splits.none(plan["centers"])

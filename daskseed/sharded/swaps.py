@@ -4,13 +4,17 @@ Moves of single rows cannot do that. As in the split and merge of ISODATA (Ball 
 tasks have measured what dropping each cluster would lose, and what splitting some would gain.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from daskseed.kernels.centers import paired_costs
 from daskseed.kernels.metrics import Space
+from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.rows import row_lengths
-from daskseed.sharded.steps import Splits, StepReport
+from daskseed.kernels.splits import leaving_gains
+from daskseed.sharded.splits import Splits
+from daskseed.sharded.steps import StepReport
 
 # A dropped cluster's rows go to these nearest neighbours, so those must stay.
 SPARED_NEIGHBOURS = 3
@@ -28,7 +32,8 @@ class State:
     weights: np.ndarray
     costs: np.ndarray
     losses: np.ndarray
-    splits: Splits
+    splits: Splits  # the best of each cluster that was tried, by falling gain
+    gains: np.ndarray
 
     @property
     def cost(self) -> float:
@@ -38,17 +43,17 @@ class State:
     def after(centers: np.ndarray, groups: np.ndarray, report: StepReport, space: Space) -> "State":
         """Every centre moves to the mean of its rows, whichever shards they are in."""
         means = np.add(centers, report.shifts, out=report.shifts)
-        moved = space.project(means)
-        masses = report.weights
-        if space.on_sphere:
-            lengths = row_lengths(means) / row_lengths(centers)
-            moved = np.where(lengths[:, None] > 0, moved, centers)
-            masses = masses * np.maximum(lengths, 1e-9)
-        shifts = moved - centers
-        costs = np.maximum(report.costs - masses * np.einsum("ij,ij->i", shifts, shifts, dtype=np.float64), 0)
-        return State(
-            moved, masses, groups, report.closest, report.sizes, report.weights, costs, report.losses, report.splits
-        )
+        moved, masses = space.centers_and_masses(means, report.weights, centers)
+        costs = np.maximum(report.costs - masses * paired_costs(moved, centers, SQUARES), 0)
+        splits = report.splits
+        wholes = splits.clusters
+        gaps = paired_costs(splits.centers, moved[wholes], SQUARES)
+        gains = np.minimum(leaving_gains(gaps, masses[wholes], splits.masses, space.on_sphere), costs[wholes])
+        gains[splits.pins == report.closest[wholes]] = 0
+        by_gain = np.argsort(-gains, kind="stable")
+        best = by_gain[np.sort(np.unique(wholes[by_gain], return_index=True)[1])]
+        totals = (report.sizes, report.weights, costs, report.losses)
+        return State(moved, masses, groups, report.closest, *totals, splits.take(best), gains[best])
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,46 +61,39 @@ class Swaps:
     dropped: np.ndarray
     fallback_clusters: np.ndarray  # for each dropped cluster, a neighbour that stays
     splits: Splits  # the half of each becomes the dropped cluster anew
-
-    @staticmethod
-    def none(state: State) -> "Swaps":
-        return Swaps(np.empty(0, np.int64), np.empty(0, np.int64), Splits.none(state.centers))
+    gain: float  # of those that gain more than they lose
 
 
-def choose_swaps(state: State, neighbours: np.ndarray, min_gain_to_loss: float) -> Swaps:
+def choose_swaps(state: State, neighbours: np.ndarray | None, min_gain_to_loss: float) -> Swaps:
     """Pair the best splits with the least useful clusters, while the gain exceeds `min_gain_to_loss` times the loss.
 
     A `min_gain_to_loss` below 1 counts on later steps to make up some of the loss.
     """
-    splits = state.splits.take(np.argsort(-state.splits.gains, kind="stable"))
-    splits = splits.take(np.sort(np.unique(splits.clusters, return_index=True)[1]))
     is_taken = np.zeros(len(state.centers), bool)
     is_dropped = np.zeros(len(state.centers), bool)
-    cheapest = iter(np.argsort(state.losses, kind="stable"))
+    wholes = state.splits.clusters.tolist()
     swaps = []
-    for number, (cluster, gain) in enumerate(zip(splits.clusters.tolist(), splits.gains.tolist(), strict=True)):
-        if is_dropped[cluster]:
-            continue
-        is_taken[cluster] = True
-        for dropped in cheapest:
-            near = [c for c in neighbours[dropped, : SPARED_NEIGHBOURS + 1].tolist() if c != dropped]
-            if gain <= min_gain_to_loss * state.losses[dropped] or (
-                not is_taken[dropped] and near and not is_dropped[near].any()
-            ):
-                break
-        else:
+    number = 0
+    for dropped in np.argsort(state.losses, kind="stable").tolist():
+        while number < len(wholes) and is_dropped[wholes[number]]:
+            number += 1
+        if neighbours is None or number == len(wholes):
             break
-        if gain <= min_gain_to_loss * state.losses[dropped]:
+        if state.gains[number] <= min_gain_to_loss * state.losses[dropped]:
             break
-        is_taken[[dropped, *near]] = True
-        is_dropped[dropped] = True
-        swaps.append((dropped, near[0], number))
+        near = [c for c in neighbours[dropped, : SPARED_NEIGHBOURS + 1].tolist() if c != dropped]
+        if near and dropped != wholes[number] and not is_taken[dropped] and not is_dropped[near].any():
+            is_taken[[wholes[number], *near]] = True
+            is_dropped[dropped] = True
+            swaps.append((dropped, near[0], number))
+            number += 1
     dropped, fallback_clusters, numbers = np.array(swaps, np.int64).reshape(-1, 3).T
-    return Swaps(dropped, fallback_clusters, splits.take(numbers))
+    gain = np.maximum(state.gains[numbers] - state.losses[dropped], 0).sum()
+    return Swaps(dropped, fallback_clusters, state.splits.take(numbers), float(gain))
 
 
-def apply_swaps(state: State, swaps: Swaps, space: Space) -> State:
-    """The clusters as they are once the halves have left their clusters. The arrays of `state` are reused."""
+def apply_swaps(state: State, swaps: Swaps, space: Space) -> None:
+    """Change the clusters to what they are once the halves have left."""
     splits = swaps.splits
     whole = splits.clusters
     sums = state.masses[whole, None] * state.centers[whole] - splits.masses[:, None] * splits.centers
@@ -104,10 +102,7 @@ def apply_swaps(state: State, swaps: Swaps, space: Space) -> State:
     is_sound = masses > 1e-6 * state.masses[whole]
     state.centers[whole[is_sound]] = sums[is_sound] / masses[is_sound, None]
     state.masses[whole[is_sound]] = masses[is_sound]
-    state.pins[whole] = splits.pins[:, 1]
     state.centers[swaps.dropped] = splits.centers
     state.masses[swaps.dropped] = splits.masses
-    state.pins[swaps.dropped] = splits.pins[:, 0]
+    state.pins[swaps.dropped] = splits.pins
     state.groups[swaps.dropped] = state.groups[whole]
-    state.costs[whole] = state.costs[swaps.dropped] = np.maximum(state.costs[whole] - splits.gains, 0) / 2
-    return replace(state, splits=Splits.none(state.centers))

@@ -98,16 +98,16 @@ def test_a_full_disk_changes_nothing(name, work, command):
 
 
 def test_two_fits_at_once_are_right_and_leave_blas_as_it_was():
-    sets = [blobs(3000, 512, groups=128, seed=seed).astype(np.float32) for seed in (0, 1)]  # wide enough for BLAS
+    sets = [blobs(1500, 512, groups=256, seed=seed).astype(np.float32) for seed in (0, 1)]  # large enough for BLAS
     daskseed.KMeans()  # importing scikit-learn loads more libraries
     threads = [info["num_threads"] for info in threadpool_info()]
     with ThreadPoolExecutor(2) as pool:
-        models = list(pool.map(lambda X: daskseed.KMeans(128, init=X[:128], tol=0).fit(X), sets))
+        models = list(pool.map(lambda X: daskseed.KMeans(256, init=X[:256], tol=0).fit(X), sets))
     assert [info["num_threads"] for info in threadpool_info()] == threads
     for X, model in zip(sets, models, strict=True):
         np.testing.assert_array_equal(model.labels_, oracles.costs(X, model.cluster_centers_).argmin(1))
         np.testing.assert_array_equal(
-            model.cluster_centers_, daskseed.KMeans(128, init=X[:128], tol=0).fit(X).cluster_centers_
+            model.cluster_centers_, daskseed.KMeans(256, init=X[:256], tol=0).fit(X).cluster_centers_
         )
 
 

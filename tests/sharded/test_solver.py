@@ -79,11 +79,13 @@ def test_the_cost_is_below_scikit_learns_and_falls_with_effort(metric, weighted,
 @pytest.mark.parametrize("case", ["heavy_tails", "islands", "power_law", "tiny_units", "one_column", "enormous_weight"])
 def test_the_hard_cases_cost_what_they_do_with_the_drivers_solver(case, monkeypatch):
     X, _, *weights = getattr(hard_cases, case)()
-    X, weights = X[:30_000], weights[0][:30_000] if weights else None
+    weights = weights[0] if weights else None
     costs = []
     for most in (0, np.inf):
         monkeypatch.setattr(samples, "_MOST_LOCAL_WORK", most)
-        costs.append(oracles.inertia(X, daskseed.seed(X, K, sample_weight=weights, random_state=0), weights))
+        costs.append(
+            daskseed.inertia(X, daskseed.seed(X, K, sample_weight=weights, random_state=0), sample_weight=weights)
+        )
     assert costs[0] < 1.03 * costs[1]
 
 

@@ -69,7 +69,10 @@ class ProbedCenters(Centers):
             yield members[group], groups[group], entries // n_probe
 
     def _lay_out(self) -> tuple[list[np.ndarray], list[Centers], Centers]:
-        members = [own for _, own in members_of(self._groups)]
+        given = [self.points[own].mean(axis=0, dtype=np.float64) for _, own in members_of(self._groups)]
+        means = np.array(given, self.points.dtype)
+        # Each centre goes to the group that a row in its place would probe first, or no row might ever find it.
+        nearest = Centers(means, self.norm).roughly_nearest(self.points, 1, np.arange(len(self)))[:, 0]
+        used, members = zip(*members_of(nearest), strict=True)
         groups = [Centers(self.points[own], self.norm) for own in members]
-        means = np.array([group.points.mean(axis=0, dtype=np.float64) for group in groups], self.points.dtype)
-        return members, groups, Centers(means, self.norm)
+        return list(members), groups, Centers(means[list(used)], self.norm)

@@ -30,10 +30,12 @@ from daskseed.local.centers import CENTERS
 from daskseed.methods.checkpoint import Checkpoint, saved_seed
 from daskseed.methods.fit import Callback, fit
 from daskseed.methods.growth import grow
-from daskseed.methods.lloyd import LloydOptions, Run, Solution
+from daskseed.methods.lloyd import LloydOptions, Run
+from daskseed.methods.solution import Solution, costs_by_weight
 from daskseed.summaries.values import assemble
 
 _CLUSTER_SAMPLE_SIZE = 10_000
+_TOL = 5e-4
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseEstimator):
@@ -57,8 +59,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         The number of runs from different starts. The one with the least cost is kept. "auto" is 1.
     max_iter : int, default 300
         The most steps in a run. Stopping there gives a ``ConvergenceWarning``.
-    tol : float, default 5e-4
-        A run stops when a step changes the cost by no more than this share of it.
+    tol : float, optional
+        A run stops when a step changes the cost by no more than this share of it. By default the share
+        is 5e-4, and with up to 100 means the run also goes on until few rows would still change cluster.
     random_state : int, RandomState, Generator or None
     callback : callable, optional
         Called as ``callback(step, centers, cost)`` after each step. A true result stops the fit.
@@ -110,6 +113,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
 
     cluster_sizes_: np.ndarray
     cluster_weights_: np.ndarray
+    n_skipped_: int
 
     def __init__(
         self,
@@ -120,7 +124,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         center: str | None = None,
         n_init: int | str = 1,
         max_iter: int = 300,
-        tol: float = 5e-4,
+        tol: float | None = None,
         random_state: RandomState = None,
         callback: Callback | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
@@ -192,7 +196,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
                 settings = {"n_clusters": k, "init": start.name, "n_init": n_init, "memory_budget": job.budget.total}
                 settings |= {"sample_size": self.sample_size and int(self.sample_size), **vars(options)}
                 settings |= {"effort": seed_options.get("effort")}
-                del settings["max_iter"]  # a larger one goes on from where a smaller one stopped
+                del settings["max_iter"], settings["settles"]  # a run can go on from where these stopped it
                 checkpoint = Checkpoint(job.source.origin.beside(path), job, settings, options.max_iter)
             run = fit(job, k, start.function, n_init, options, self.callback, checkpoint)
 
@@ -213,7 +217,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
     def partial_fit(self, X: Any, y: object = None, sample_weight: Any = None) -> Self:
         """Move the centres to take in new rows. The clusters keep their numbers, and count on.
 
-        Each centre stands for its cluster's earlier rows, so the new ones are all that is read, once
+        The model remembers enough of each cluster's earlier rows, so the new ones are all that is read, once
         for each step. No new group gets a centre of its own; for that, merge a `Sample` and seed again.
         The first call on a model that is not fitted is `fit`.
 
@@ -243,12 +247,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         job, data = old.open_job(X, Purpose.MEASURE, sample_weight)
         old.features.check_weighted(sample_weight is not None or data.source.weights is not None, "model")
         before = center_points(job, old.centers)
-        grown = grow(job, old.centers, self.cluster_weights_, self._lloyd_options())
-        sizes = self.cluster_sizes_
-        weights = self.cluster_weights_
+        totals = (self.cluster_sizes_, self.cluster_weights_, self._costs)
+        earlier = Solution(old.centers, self.inertia_, *totals, sketch=self._sketch)
+        grown = grow(job, earlier, self._lloyd_options())
         self._take(grown, grown.step, job, old.features if old.features.is_known else data.features(job))
-        self.cluster_sizes_ = sizes + grown.sizes
-        self.cluster_weights_ = weights + grown.weights
+        self.n_skipped_ += int(earlier.sizes.sum())
         self.center_shifts_ = job.space.distance(paired_costs(before, job.space.embed(grown.centers), job.space.norm))
         report = finish("partial_fit", job, seeded=False)
         self.n_reads_ = report.whole_reads
@@ -260,7 +263,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         self.cluster_centers_ = solution.centers
         self.inertia_ = solution.cost
         self.cluster_sizes_ = solution.sizes
-        self.cluster_weights_ = solution.sizes.astype(np.float64) if solution.weights is None else solution.weights
+        self.cluster_weights_ = solution.weights
+        self._costs = solution.costs
+        self._sketch = solution.sketch
         self.center_shifts_ = np.zeros(len(solution.centers))
         self.n_iter_ = n_iter
         self.n_skipped_ = job.n_rows - int(solution.sizes.sum())
@@ -334,6 +339,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         model.cluster_centers_ = values.copy()
         model.cluster_sizes_ = np.zeros(len(values), np.int64)
         model.cluster_weights_ = np.zeros(len(values))
+        model._costs = np.zeros(len(values))
+        model._sketch = None
         model.inertia_ = 0.0
         model.n_iter_ = model.n_reads_ = model.n_skipped_ = 0
         model._remember(metric, features)
@@ -350,7 +357,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
             )
         size = _CLUSTER_SAMPLE_SIZE if size is None else check_count("cluster_sample_size", size, least=2)
         max_iter = check_count("max_iter", self.max_iter)
-        return LloydOptions(center, max_iter, check_number("tol", self.tol, least=0), size, self._checked_n_probe())
+        tol = _TOL if self.tol is None else check_number("tol", self.tol, least=0)
+        return LloydOptions(center, max_iter, tol, size, self._checked_n_probe(), settles=self.tol is None)
 
     def _checked_n_probe(self) -> int | None:
         return None if self.n_probe is None else check_count("n_probe", self.n_probe)
@@ -381,6 +389,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
             columns = tuple(state.get("feature_names_in_", ())) or None
             state["_features"] = Features(state["n_features_in_"], columns, scaling=state.pop("_scaling"))
             state["cluster_weights_"] = state["cluster_sizes_"].astype(np.float64)
+        if "inertia_" in state and "_costs" not in state:
+            state |= {"_costs": costs_by_weight(state["inertia_"], state["cluster_weights_"]), "_sketch": None}
         super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Any:

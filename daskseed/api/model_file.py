@@ -16,6 +16,7 @@ from daskseed.files.location import Location
 from daskseed.files.output import Output
 from daskseed.files.spreadsheet import as_written
 from daskseed.kernels.rows import as_dense
+from daskseed.methods.solution import costs_by_weight
 from daskseed.sources.options import ModelFeatures
 from daskseed.summaries.values import RowValues, assemble
 
@@ -34,6 +35,7 @@ def save_model(model: Any, location: Location, overwrite: bool) -> None:
     }
     content = {name: getattr(model, f"{name}_") for name in _FITTED}
     content |= {"params": params | {"metric": model._metric}, **model._features.content()}
+    content |= {"costs": model._costs, "sketch": model._sketch}
     if method := own_method(model.init):
         content["init"] = method[0]
     elif not callable(model.init):
@@ -48,6 +50,9 @@ def load_model(kind: type, location: Location) -> Any:
     model = kind(init=content.get("init", "seed"), **content["params"])
     for name in _FITTED:
         setattr(model, f"{name}_", content[name])
+    # Versions 1 and 2 have no costs and no sketch.
+    model._costs = content.get("costs", costs_by_weight(model.inertia_, model.cluster_weights_))
+    model._sketch = content.get("sketch")
     model._remember(model.metric, Features.from_content(content, model.cluster_centers_.shape[1]))
     return model
 

@@ -21,7 +21,7 @@ from daskseed.cli.summary import Summary
 )
 @click.option("--n-init", type=int, help="The number of runs. [default: 1]")
 @click.option("--max-iter", type=int, help="The most steps in a run. [default: 300]")
-@click.option("--tol", type=float, help="Stop when a step changes the cost by this share. [default: 0.0005]")
+@click.option("--tol", type=float, help="Stop when a step changes the cost by this share. [default: when settled]")
 @click.option("--checkpoint", metavar="PATH", help="Save the state here after each read, and resume from it.")
 @options.sample_size
 @options.effort

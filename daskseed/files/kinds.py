@@ -138,9 +138,9 @@ def _labels(existing: Existing, format: str) -> Sequence[str] | None:
 
 
 PLAIN = Kind("", 0, "a plain file", _any_file)
-MODEL = Kind("daskseed-model", 2, "a daskseed model", _archive)
+MODEL = Kind("daskseed-model", 3, "a daskseed model", _archive)
 SAMPLE = Kind("daskseed-sample", 1, "a daskseed sample", _archive)
-CHECKPOINT = Kind("daskseed-checkpoint", 2, "a daskseed checkpoint", _archive)
+CHECKPOINT = Kind("daskseed-checkpoint", 3, "a daskseed checkpoint", _archive)
 DISTANCES = Kind("daskseed-distances", 1, "a daskseed cache", _zarr_store)
 LABELS = Kind("daskseed-labels", 2, "a set of labels that daskseed wrote", _labels)
 DATA = Kind("daskseed-data", 1, "a store that `daskseed convert` wrote", _zarr_store)

@@ -1,36 +1,42 @@
 """The centre of a cluster of weighted rows: its mean, median or mode."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from daskseed.kernels.centers import sum_by_label
+from daskseed.kernels.probing import members_of
 from daskseed.kernels.rows import Rows, as_dense, is_sparse
+from daskseed.local.sketches import commonest, quantiles
 
 CENTERS = ("mean", "median", "mode")
 # Sums of weights that differ by less than this share are equal but for rounding.
 _TIE = 1e-12
 _SORTED_AT_ONCE = 2**20
+# A sketch takes a sparse column for zeros if less than this share of it is filled.
+_LEAST_SKETCHED = 0.1
 
 
 def cluster_centers(
-    kind: str, rows: Rows, weights: np.ndarray, picks: np.ndarray, labels: np.ndarray, k: int
+    kind: str,
+    rows: Rows,
+    weights: np.ndarray,
+    picks: np.ndarray,
+    labels: np.ndarray,
+    k: int,
+    sketch: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The centre, in float64, of the picked rows with each label; NaN for a label that none has."""
+    """The centre, in float64, of the picked rows with each label; NaN for a label that none has.
+
+    A median or mode counts the earlier rows in a `sketch` too, and the picked rows are added to it.
+    """
     if kind == "mean":
         sums = np.zeros((k, rows.shape[1]))
         sum_by_label(rows, picks, labels, weights, sums)
         return means(sums, np.bincount(labels, weights[picks], k))
     centers = np.full((k, rows.shape[1]), np.nan)
-    order = np.argsort(labels, kind="stable")
-    for label, members in enumerate(np.split(picks[order], np.cumsum(np.bincount(labels))[:-1])):
-        if len(members):
-            centers[label] = 0
-            for columns, values in _columns(rows[members], weights[members]):
-                ranks = np.argsort(values, axis=1)
-                ordered = np.take_along_axis(values, ranks, axis=1)
-                running = np.cumsum(weights[members][ranks], axis=1)
-                centers[label, columns] = (_medians if kind == "median" else _modes)(ordered, running)
+    for label, own in members_of(labels):
+        centers[label] = _center(
+            kind, rows[picks[own]], weights[picks[own]], None if sketch is None else sketch[:, label]
+        )
     return centers
 
 
@@ -38,16 +44,43 @@ def means(sums: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.asarray(sums / np.where(weights > 0, weights, np.nan)[:, None])
 
 
-def _columns(rows: Rows, weights: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """A few columns at a time, transposed. In one that is mostly zeros, the median and mode are 0."""
-    columns = np.arange(rows.shape[1])
-    if is_sparse(rows):
-        filled = np.bincount(rows.indices, np.repeat(weights, np.diff(rows.indptr)), rows.shape[1])
-        columns = np.flatnonzero(filled >= weights.sum() * (0.5 - 2 * _TIE))
+def _center(kind: str, rows: Rows, weights: np.ndarray, sketch: np.ndarray | None) -> np.ndarray:
+    center = np.zeros(rows.shape[1])
+    columns = _filled_columns(rows, weights, sketch)
     step = max(1, _SORTED_AT_ONCE // rows.shape[0])
     for start in range(0, len(columns), step):
         some = columns[start : start + step]
-        yield some, np.ascontiguousarray(as_dense(rows[:, some]).T)
+        values = np.ascontiguousarray(as_dense(rows[:, some]).T)
+        value_weights = np.broadcast_to(weights, values.shape)
+        if sketch is not None and sketch[1, some].any():
+            values = np.hstack([values, sketch[0, some]])
+            value_weights = np.hstack([value_weights, sketch[1, some]])
+        ranks = np.argsort(values, axis=1)
+        ordered = np.take_along_axis(values, ranks, axis=1)
+        running = np.cumsum(np.take_along_axis(value_weights, ranks, axis=1), axis=1)
+        if kind == "mode":
+            run_weights = _run_weights(ordered, running)
+            center[some] = _modes(ordered, run_weights, running[:, -1:])
+        else:
+            center[some] = _medians(ordered, running)
+        if sketch is not None and kind == "mode":
+            count = min(sketch.shape[2], ordered.shape[1])
+            sketch[:, some, :count] = commonest(ordered, run_weights, count)
+        elif sketch is not None:
+            sketch[:, some] = quantiles(ordered, running, sketch.shape[2])
+    if sketch is not None:  # the other columns are zeros
+        sketch[1, np.isin(np.arange(len(center)), columns, invert=True)] += weights.sum() / sketch.shape[2]
+    return center
+
+
+def _filled_columns(rows: Rows, weights: np.ndarray, sketch: np.ndarray | None) -> np.ndarray:
+    """The columns to sort. In one that is mostly zeros, the median and mode are 0."""
+    if not is_sparse(rows):
+        return np.arange(rows.shape[1])
+    filled = np.bincount(rows.indices, np.repeat(weights, np.diff(rows.indptr)), rows.shape[1]) / weights.sum()
+    if sketch is None:
+        return np.flatnonzero(filled >= 0.5 - 2 * _TIE)
+    return np.flatnonzero((filled >= _LEAST_SKETCHED) | sketch[0].any(axis=1))
 
 
 def _medians(ordered: np.ndarray, running: np.ndarray) -> np.ndarray:
@@ -58,10 +91,14 @@ def _medians(ordered: np.ndarray, running: np.ndarray) -> np.ndarray:
     return np.asarray((ordered[lines, low].astype(np.float64) + ordered[lines, high]) / 2)
 
 
-def _modes(ordered: np.ndarray, running: np.ndarray) -> np.ndarray:
+def _run_weights(ordered: np.ndarray, running: np.ndarray) -> np.ndarray:
+    """The weight of each run of equal values, at its end; zero elsewhere."""
+    is_end = np.ones(ordered.shape, bool)
+    is_end[:, :-1] = ordered[:, 1:] != ordered[:, :-1]
+    return np.diff(np.maximum.accumulate(np.where(is_end, running, 0), axis=1), prepend=0)
+
+
+def _modes(ordered: np.ndarray, run_weights: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """The smallest, where values tie."""
-    before = np.zeros_like(running)
-    before[:, 1:] = np.where(ordered[:, 1:] != ordered[:, :-1], running[:, :-1], 0)
-    runs = running - np.maximum.accumulate(before, axis=1)
-    heaviest = np.argmax(runs >= runs.max(axis=1, keepdims=True) - _TIE * running[:, -1:], axis=1)
+    heaviest = np.argmax(run_weights >= run_weights.max(axis=1, keepdims=True) - _TIE * totals, axis=1)
     return np.asarray(ordered[np.arange(len(ordered)), heaviest])

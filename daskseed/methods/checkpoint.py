@@ -16,7 +16,8 @@ from daskseed.files.output import Output, is_written
 from daskseed.kernels.keyed import Randomness, row_digests
 from daskseed.local.grouping import probed
 from daskseed.methods.identity import first_difference, identity
-from daskseed.methods.lloyd import Run, Solution
+from daskseed.methods.lloyd import Run
+from daskseed.methods.solution import Solution, costs_by_weight
 from daskseed.summaries.block import Both, Reduction
 from daskseed.summaries.cost import Costs
 
@@ -133,4 +134,7 @@ def _unpack(content: Mapping[str, Any], prefix: str) -> Run:
         return {name: content[f"{prefix}.{name}"] for name in _saved_fields(kind) if f"{prefix}.{name}" in content}
 
     best = values(Solution, f"{prefix}.best")
+    if best:  # version 1 has no weights, and versions 1 and 2 have no costs
+        best.setdefault("weights", best["sizes"].astype(np.float64))
+        best.setdefault("costs", costs_by_weight(best["cost"], best["weights"]))
     return Run(**values(Run, prefix), best=Solution(**best) if best else None)

@@ -12,16 +12,21 @@ import numpy as np
 
 from daskseed.engine.job import Job
 from daskseed.local.grouping import probed
+from daskseed.methods.settling import border_quota, settle
+from daskseed.methods.solution import Solution
 from daskseed.methods.update import member_quota, next_centers
 from daskseed.summaries.block import Reduction
 from daskseed.summaries.step import ClusterTotals, LloydStep, StepSummary
 from daskseed.summaries.strata import Strata
-from daskseed.summaries.values import ValuesByRegion
 
 logger = logging.getLogger("daskseed")
 
 # An update that is a heuristic can cycle; it gets this many steps to beat its best.
 _PATIENCE = 5
+# Clusters have settled when further steps would move no more than this share of the weight.
+_SETTLED_SHARE = 0.002
+# In many dimensions they may never do so. After this many reads a flat cost is enough.
+_MOST_SETTLING_READS = 5
 
 
 @dataclass(frozen=True)
@@ -31,18 +36,7 @@ class LloydOptions:
     tol: float
     cluster_sample_size: int
     n_probe: int | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Solution:
-    """Centres in the data's units, with their exact cost and their clusters' sizes."""
-
-    centers: np.ndarray
-    cost: float
-    sizes: np.ndarray
-    step: int  # how many steps led to these centres
-    labels: ValuesByRegion | None = None
-    weights: np.ndarray | None = None  # of the clusters; an earlier version's checkpoint has none
+    settles: bool = False  # go on until the clusters have settled, and not only their cost
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,18 +57,18 @@ def lloyd_step(
     number: int,
     members: Strata | None,
     member_bytes: int,
-    n_probe: int | None,
+    options: LloydOptions,
     read: Callable[[Reduction[StepSummary]], StepSummary],
 ) -> tuple[StepSummary, Solution]:
     """Measure the centres after `number` steps, in one read. The summary has totals for every cluster."""
-    search = probed(job.space.embed(centers), job.space.norm, n_probe)
-    step = read(LloydStep(search, members, member_bytes, job.source.in_memory, f"step {number + 1}"))
+    search = probed(job.space.embed(centers), job.space.norm, options.n_probe)
+    with_sums = options.center == "mean"
+    step = read(LloydStep(search, with_sums, members, member_bytes, job.source.in_memory, f"step {number + 1}"))
     totals = ClusterTotals.merged([step.totals], np.arange(len(centers)))
     cost = float(totals.costs.sum())
     logger.debug("After %d steps the cost is %.6g.", number, cost)
-    return replace(step, totals=totals), Solution(
-        centers, cost, totals.sizes, number, step.labels or None, totals.weights
-    )
+    solution = Solution(centers, cost, totals.sizes, totals.weights, totals.costs, number, step.labels or None)
+    return replace(step, totals=totals), solution
 
 
 def lloyd(
@@ -83,15 +77,22 @@ def lloyd(
     """Yield the state after each read, and the centres that the read measured."""
     k = len(run.centers)
     quota, member_bytes = member_quota(job, k, options.center, options.cluster_sample_size)
+    settles = options.settles and not quota and options.n_probe is None
+    if settles:
+        quota, member_bytes = border_quota(job, k)
     while run.ending is None:
         # The priorities are the same in every step, so a cluster that stays keeps its sample.
         members = Strata(quota, k, job.random.child("members")) if quota else None
-        step, now = lloyd_step(job, run.centers, run.reads, members, member_bytes, options.n_probe, read)
-        best = now if run.best is None or now.cost <= run.best.cost else run.best
-        following = next_centers(job, run.centers, step, members, options.center)
+        step, now = lloyd_step(job, run.centers, run.reads, members, member_bytes, options, read)
+        following, sketch = next_centers(job, run.centers, step, members, options.center)
+        now = replace(now, sketch=sketch)
+        best = min(now, run.best or now, key=lambda solution: (not solution.weights.all(), solution.cost))
 
         is_still = np.array_equal(following, run.centers)
         is_within_tol = abs(run.last_cost - now.cost) <= options.tol * now.cost
+        if settles and members and not is_still and now.weights.all():
+            following, moved_share = settle(job, following, step, members)
+            is_within_tol &= moved_share <= _SETTLED_SHARE or run.reads + 1 >= _MOST_SETTLING_READS
         has_stalled = now.step - best.step >= _PATIENCE
         ending = None
         if is_still or ((is_within_tol or has_stalled) and step.totals.weights.all()):

@@ -7,6 +7,7 @@ from daskseed.errors import DataError
 from daskseed.kernels.keyed import first_of_each
 from daskseed.kernels.rows import Rows, as_dense, is_sparse
 from daskseed.local.centers import cluster_centers, means
+from daskseed.local.sketches import point_sketch
 from daskseed.methods.choosing import too_few_rows
 from daskseed.summaries.sampling import SampledRows
 from daskseed.summaries.step import StepSummary
@@ -30,17 +31,21 @@ def member_quota(job: Job, k: int, center: str, cluster_sample_size: int) -> tup
     return quota, int(min(quota, job.n_rows) * row_bytes)
 
 
-def next_centers(job: Job, centers: np.ndarray, step: StepSummary, members: Strata | None, kind: str) -> np.ndarray:
-    """The centres after a step, in the data's units. The step has totals for every cluster."""
+def next_centers(
+    job: Job, centers: np.ndarray, step: StepSummary, members: Strata | None, kind: str
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The centres after a step, in the data's units, and any sketch. The step has totals for every cluster."""
     totals = step.totals
     k, width = centers.shape
-    if members is None or step.members is None:
+    sketch = None
+    if kind == "mean" or members is None or step.members is None:
         middles = np.empty_like(centers)
         for part in np.array_split(np.arange(k), min(k, 1 + k * width // _VALUES_AT_ONCE)):
             own = means(as_dense(totals.sums[part]), totals.weights[part])
             middles[part] = job.space.restore(job.space.project(own))
     else:
-        middles = _of_members(job, step.members, members, kind, k).astype(centers.dtype)
+        sketch = point_sketch(np.zeros_like(centers), np.zeros(k))
+        middles = centers_of_members(job, step.members, members, kind, sketch).astype(centers.dtype)
     # A centre that costs nothing stays: the mean of equal rows could round away from them.
     stays = np.isnan(middles[:, 0]) | (totals.costs == 0)
     middles[stays] = centers[stays]
@@ -52,11 +57,11 @@ def next_centers(job: Job, centers: np.ndarray, step: StepSummary, members: Stra
         spare = step.costliest.rows
         spare = as_dense(spare[first_of_each(spare)[: len(empty)]])
         middles[empty[: len(spare)]] = job.space.as_centers(spare)
-    return middles
+    return middles, sketch
 
 
-def _of_members(job: Job, sample: SampledRows, members: Strata, kind: str, k: int) -> np.ndarray:
-    """The median or mode of each cluster's sampled rows."""
+def centers_of_members(job: Job, sample: SampledRows, members: Strata, kind: str, sketch: np.ndarray) -> np.ndarray:
+    """The median or mode of each cluster's sampled rows and of those in the `sketch`, which takes them in."""
     table = sample.table
     (labels,) = table.strata
     kept, chances = members.chances(sample.selections[0], table.weights, labels)
@@ -65,7 +70,7 @@ def _of_members(job: Job, sample: SampledRows, members: Strata, kind: str, k: in
         _require_discrete(job, table.rows)
 
     def middles(rows: Rows) -> np.ndarray:
-        return cluster_centers(kind, rows, table.weights / chances, picks, labels[picks], k)
+        return cluster_centers(kind, rows, table.weights / chances, picks, labels[picks], sketch.shape[1], sketch)
 
     return job.space.medians(table.rows, middles) if kind == "median" else job.space.as_centers(middles(table.rows))
 

@@ -23,6 +23,8 @@ from daskseed.summaries.values import ValuesByRegion
 # The costliest rows that a step keeps, for empty clusters to move to.
 _SPARE_ROWS = 32
 _MOST_SPARE_VALUES = 2**19
+# Rows whose two least costs differ by less than this share are all about as likely to change cluster.
+_NARROWEST_MARGIN = 0.01
 # Summaries wait for their merge, so those above this size merge in pairs.
 _LARGE_SUMMARY_BYTES = 2**21
 
@@ -73,40 +75,53 @@ def _sparse_sums(rows: Any, places: np.ndarray, weights: Any, count: int) -> Any
 class StepSummary:
     totals: ClusterTotals
     costliest: RowTable  # where empty clusters can move to, costliest first
-    members: SampledRows | None  # for medians and modes
+    members: SampledRows | None  # of each cluster, or near the borders
     labels: ValuesByRegion
 
 
 class LloydStep(Reduction[StepSummary]):
-    """With `members`, it samples each cluster; without, it sums each cluster's rows."""
+    """It sums each cluster's rows, and any `members` are drawn near the borders. Without `with_sums` they are
+    drawn from each cluster, for its median or mode.
+    """
 
     def __init__(
-        self, centers: Centers, members: Strata | None, member_bytes: int, keep_labels: bool, title: str
+        self,
+        centers: Centers,
+        with_sums: bool,
+        members: Strata | None,
+        member_bytes: int,
+        keep_labels: bool,
+        title: str,
     ) -> None:
         self.centers = centers
+        self.with_sums = with_sums
         self.members = members
         self.keep_labels = keep_labels
         self.title = title
-        self.summary_bytes = member_bytes if members else centers.points.size * 8
+        self.summary_bytes = member_bytes + with_sums * centers.points.size * 8
         self._spare_rows = max(1, min(_SPARE_ROWS, _MOST_SPARE_VALUES // centers.points.shape[1]))
         self.max_fan_in = 2 if self.summary_bytes > _LARGE_SUMMARY_BYTES else 8
 
     def summarize(self, block: Block) -> StepSummary:
         # Summing for all the centres during the search is fastest, where those sums are no larger than the block.
-        sums_all = self.members is None and self.centers.points.size <= block.rows.size
+        sums_all = self.with_sums and self.centers.points.size <= block.rows.size
         sums: Any
         if sums_all:
-            (labels, costs, _), sums = block.nearest_with_sums(self.centers)
+            (labels, costs, second_costs), sums = block.nearest_with_sums(self.centers)
             clusters = np.arange(len(self.centers))
             places = labels
         else:
-            labels, costs, _ = block.nearest(self.centers)
+            labels, costs, second_costs = block.nearest(self.centers)
             clusters, inverse = np.unique(labels, return_inverse=True)
             places = inverse.astype(np.int32)
-            sums = None if self.members else _sums(block, places, len(clusters))
+            sums = _sums(block, places, len(clusters)) if self.with_sums else None
         *totals, costliest = cluster_totals(places, costs, block.weights, len(clusters), self._spare_rows)
         members = None
-        if self.members is not None:
+        if self.members and self.with_sums:
+            masses = _border_masses(block.weights, costs, second_costs)
+            selection = self.members.select(block, np.zeros_like(labels), masses)
+            members = SampledRows.of(block, [selection], costs, strata=[labels, masses])
+        elif self.members:
             members = SampledRows.of(block, [self.members.select(block, labels)], costs, strata=[labels])
         regions = [(block.region, block.fill_out(labels, -1))] if self.keep_labels else []
         return StepSummary(
@@ -126,6 +141,12 @@ class LloydStep(Reduction[StepSummary]):
             merge_samples(samples, [self.members]) if self.members else None,
             [region_values for step in summaries for region_values in step.labels],
         )
+
+
+def _border_masses(weights: np.ndarray, costs: np.ndarray, second_costs: np.ndarray) -> np.ndarray:
+    """Weights that grow as a row nears the border with another cluster."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(weights / (1 + _NARROWEST_MARGIN - np.fmin(np.abs(costs / second_costs), 1)))
 
 
 def _sums(block: Block, places: np.ndarray, count: int) -> Any:

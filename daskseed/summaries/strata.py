@@ -30,10 +30,10 @@ class Strata(Selector):
         self.key = random.key
         self.bounds = np.full(count, np.inf)
 
-    def select(self, block: Block, strata: np.ndarray) -> Selection:
-        priorities, owners, sizes = keyed.priorities_within(
-            self.key, block.row_indices, block.weights, strata, self.bounds
-        )
+    def select(self, block: Block, strata: np.ndarray, masses: np.ndarray | None = None) -> Selection:
+        """The rows are drawn by their `masses`, or else by their weights."""
+        masses = block.weights if masses is None else masses
+        priorities, owners, sizes = keyed.priorities_within(self.key, block.row_indices, masses, strata, self.bounds)
         return self.trim(Selection(priorities, owners, strata[owners], sizes))
 
     def _full_strata(self, selection: Selection) -> Iterator[tuple[int, np.ndarray, int]]:

@@ -3,6 +3,7 @@
 import dask.array as da
 import numpy as np
 import pytest
+import scipy.sparse
 from dask_ml.wrappers import Incremental
 from sklearn.metrics import silhouette_score
 
@@ -192,3 +193,41 @@ def test_a_pattern_of_samples_keeps_the_keys_in_its_url(tmp_path):
     for day in range(3):
         daskseed.sample(X[day * 100 :][:100], 3).save(f"{folder}/day{day}.sample")
     assert daskseed.sample(f"{folder}/day*.sample", 3).n_rows == 300
+
+
+def in_batches(X, tmp_path, **params):
+    """A model that has taken the rows in 40 batches, and was saved and loaded on the way."""
+    model = daskseed.KMeans(1, **params)
+    for number, rows in enumerate(np.array_split(np.arange(X.shape[0]), 40)):
+        model.partial_fit(X[rows])
+        if number == 9:
+            model.save(tmp_path / "model")
+            model = daskseed.KMeans.load(tmp_path / "model")
+    return model
+
+
+@pytest.mark.parametrize("lean", [1.5, 7])
+def test_batches_give_the_mean_direction_of_all_the_rows(lean, tmp_path):
+    X = np.random.default_rng(0).normal(size=(4000, 50))
+    X[:2000, 0] += lean
+    X[2000:, 1] += lean
+    total = (X / np.linalg.norm(X, axis=1, keepdims=True)).sum(axis=0)
+    (center,) = in_batches(X, tmp_path, metric="cosine").cluster_centers_
+    np.testing.assert_allclose(center, total / np.linalg.norm(total), atol=1e-9)
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_batches_give_the_median_of_all_the_rows_within_two_percentiles(form, tmp_path):
+    rng = np.random.default_rng(0)
+    drift = np.linspace(0, 1, 20_000)
+    columns = [rng.normal(5 * drift), rng.standard_cauchy(20_000) + 9 * (drift > 0.3), rng.exponential(1 + 9 * drift)]
+    X = np.column_stack([*columns, rng.random(20_000) * (rng.random(20_000) < 0.2 + drift)])
+    (center,) = in_batches(form(X), tmp_path, metric="manhattan").cluster_centers_
+    np.testing.assert_allclose((center > X).mean(axis=0), 0.5, atol=0.02)
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_batches_give_the_mode_of_all_the_rows(form, tmp_path):
+    X = np.random.default_rng(0).poisson(np.linspace([0, 9, 0.1], [9, 0, 0.2], 20_000) ** 0.5).astype(float)
+    (center,) = in_batches(form(X), tmp_path, metric="manhattan", center="mode").cluster_centers_
+    assert center.tolist() == [np.bincount(column).argmax() for column in X.T.astype(int)]

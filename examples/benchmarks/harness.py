@@ -22,6 +22,7 @@ class Settings:
     data: Path | None  # the public data sets
     figures: Path | None
     repeats: int
+    seed: int = 0
 
 
 class SkippedError(Exception):

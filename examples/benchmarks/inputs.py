@@ -1,7 +1,9 @@
 """The data that the benchmarks run on."""
 
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import zarr
@@ -67,11 +69,23 @@ def image_patches():
     return np.concatenate(patches).astype(np.float32)
 
 
-REAL_SETS = {
-    "MiniLM": partial(token_table, "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"),
-    "mBERT": partial(token_table, "google-bert/bert-base-multilingual-cased"),
-    "patches": image_patches,
-}
+def real_sets(settings):
+    """A loader for each set of real vectors. Those among the public data sets are `.npy` files of float32 rows."""
+    stored = sorted(settings.data.glob("*.npy")) if settings.data else []
+    return {
+        "MiniLM": partial(token_table, "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"),
+        "mBERT": partial(token_table, "google-bert/bert-base-multilingual-cased"),
+        "patches": image_patches,
+    } | {path.stem: partial(np.load, path) for path in stored}
+
+
+def text_set():
+    """TF-IDF of the longer paragraphs of the source of Python's standard library."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    files = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    paragraphs = {part for file in files for part in file.read_text().split("\n\n") if len(part) > 200}
+    return TfidfVectorizer(min_df=3, stop_words="english", token_pattern="[a-z]{3,}").fit_transform(sorted(paragraphs))
 
 
 def public_set(settings, name):

@@ -14,7 +14,7 @@ import sklearn.cluster
 import xarray as xr
 from clusters import cluster, worker_figures
 from harness import compare, cost, heading, in_new_process, line, megabytes, need_disk, race, timed
-from inputs import REAL_SETS, grouped_rows, public_set, store_a
+from inputs import grouped_rows, image_patches, public_set, store_a
 
 import daskseed
 
@@ -86,7 +86,7 @@ def grouped_output(settings):
 
 def growing_sets(settings):
     yield "kdd04_bio", np.float32(public_set(settings, "kdd04_bio.zarr")[1]), 50
-    yield "patches", REAL_SETS["patches"](), 100
+    yield "patches", image_patches(), 100
     yield "a quarter of store A", grouped_rows(1_000_000), 200
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import zarr
 from clusters import cluster
 from harness import compare, cost, heading, in_new_process, line, megabytes, race, seconds, timed
-from inputs import REAL_SETS, grouped_store
+from inputs import grouped_store, real_sets
 
 import daskseed
 
@@ -77,10 +77,10 @@ def index_quality(X, queries, true, centers, scanned):
     ) ** 2
 
 
-def real_sets(settings, k=4096):
+def real_vectors(settings, k=4096):
     heading(f"k = {k:,} on real data in memory", ("Time", "Cost a row", "Recall@10, 1% scanned", "Imbalance"))
     points = {}
-    for name, load in REAL_SETS.items():
+    for name, load in real_sets(settings).items():
         queries, X = np.split(np.random.default_rng(0).permutation(load()), [QUERIES])
         true = ranked(queries, X, NEIGHBOURS)
         for who, run in RUNNERS.items():
@@ -97,8 +97,9 @@ def real_sets(settings, k=4096):
 def draw(points, path):
     import matplotlib.pyplot as plt
 
-    figure, panels = plt.subplots(1, len(REAL_SETS), figsize=(11, 3.8), layout="constrained")
-    for name, ax in zip(REAL_SETS, panels, strict=True):
+    names = list(dict.fromkeys(name for name, _ in points))
+    figure, panels = plt.subplots(1, len(names), figsize=(11, 3.8), layout="constrained")
+    for name, ax in zip(names, panels, strict=True):
         for who, marker in zip(RUNNERS, "ooosv^D", strict=True):
             took, per_row = points[name, who]
             ax.scatter(took, per_row / points[name, "faiss, 25 steps"][1], marker=marker, label=who.replace("`", ""))
@@ -110,7 +111,7 @@ def draw(points, path):
 
 def least_effort(settings, k=16_384):
     heading(f"k = {k:,}: `effort=0`; hierarchical SuperKMeans")
-    for name, load in REAL_SETS.items():
+    for name, load in real_sets(settings).items():
         X = load()
         runs = [partial(run, X, k) for run in (RUNNERS["`seed`, `effort=0`"], HIERARCHICAL)]
         compare(f"{name}: time", *race(3, *runs))
@@ -119,7 +120,7 @@ def least_effort(settings, k=16_384):
 
 def probing(settings, k=16_384):
     heading(f"`predict` at k = {k:,}: `n_probe=8`; the exact search")
-    for name, load in REAL_SETS.items():
+    for name, load in real_sets(settings).items():
         X = load()
         centers = daskseed.seed(X, k, random_state=0)
         models = [daskseed.KMeans.from_centers(centers, n_probe=n_probe) for n_probe in (8, None)]
@@ -141,7 +142,7 @@ def first_rows_cost(path, centers):
 
 def beyond_the_budget(settings):
     heading("From Zarr, with a sample three times what the driver may hold; with no limit")
-    X = REAL_SETS["MiniLM"]()
+    X = real_sets(settings)["MiniLM"]()
     path = settings.scratch / "minilm.zarr"
     zarr.create_array(path, data=X, chunks=(10_000, X.shape[1]))
     limited, free = (from_store(settings, path, 4096, budget) for budget in (X.nbytes, "100GB"))
@@ -180,4 +181,4 @@ def large_k_on_workers(settings, k=65_536):
     shutil.rmtree(path)
 
 
-BENCHMARKS = (real_sets, least_effort, probing, beyond_the_budget, growing_k, large_k_on_workers)
+BENCHMARKS = (real_vectors, least_effort, probing, beyond_the_budget, growing_k, large_k_on_workers)

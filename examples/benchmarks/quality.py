@@ -12,7 +12,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import zarr
 from harness import compare, cost, heading, line, logged_reads, race, seconds, timed
-from inputs import REAL_SETS, ROWS_A, USUAL_K, grouped_store, public_set, store_a
+from inputs import ROWS_A, USUAL_K, grouped_store, public_set, real_sets, store_a
 from papers import bare_scan, decompress_only
 from sklearn.cluster import KMeans, MiniBatchKMeans
 
@@ -55,7 +55,7 @@ def cost_table(title, sets, seeds):
 def sampled_sets(settings):
     yield "kdd04_bio", *public_set(settings, "kdd04_bio.zarr")[:2], 50
     for name, k in (("patches", 100), ("MiniLM", 100), ("mBERT", 64)):
-        X = REAL_SETS[name]()
+        X = real_sets(settings)[name]()
         yield name, X, X, k
     for case in (hard_cases.heavy_tails, hard_cases.islands):
         X, k = case()

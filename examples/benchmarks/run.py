@@ -12,11 +12,12 @@ import object_store
 import papers
 import quality
 import scale
+import sweep
 from harness import Settings, SkippedError, describe_machine
 
 BENCHMARKS = {
     function.__name__: function
-    for module in (papers, quality, large_k, lloyd, jobs, formats, object_store, scale)
+    for module in (papers, quality, sweep, large_k, lloyd, jobs, formats, object_store, scale)
     for function in module.BENCHMARKS
 }
 
@@ -27,13 +28,18 @@ if __name__ == "__main__":
     parser.add_argument("--scratch", type=Path, help="where to write stores; they are removed afterwards")
     parser.add_argument("--figures", type=Path, help="where to save figures")
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--seed", type=int, default=0, help="the first of the generated problems")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(BENCHMARKS):
         parser.error(f"no benchmark is named {', '.join(unknown)}")
     describe_machine()
     with tempfile.TemporaryDirectory(prefix="daskseed-bench-", dir=arguments.scratch) as scratch:
         settings = Settings(
-            Path(scratch), arguments.data and arguments.data.resolve(), arguments.figures, arguments.repeats
+            Path(scratch),
+            arguments.data and arguments.data.resolve(),
+            arguments.figures,
+            arguments.repeats,
+            arguments.seed,
         )
         for name in arguments.names or BENCHMARKS:
             try:

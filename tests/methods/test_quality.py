@@ -26,7 +26,7 @@ def test_few_centres_cost_no_more_than_scikit_learns(shape, tmp_path):
     check(problem(SHAPES.index(shape), ks=(5, 60), widths=(1, 40), shape=shape), tmp_path)
 
 
-@pytest.mark.parametrize(("seed", "shape"), enumerate(["groups", "nested", "near-copies"]))
+@pytest.mark.parametrize(("seed", "shape"), [(0, "groups"), (1, "nested"), (2, "near-copies")])
 def test_thousands_of_centres_cost_no_more_than_the_true_ones(seed, shape, tmp_path, monkeypatch):
     monkeypatch.setattr(finishing, "_EXACT_WORK", -np.inf)  # the last search is probed, as at a far larger k
     check(problem(seed, ks=(3000, 5000), widths=(3, 24), shape=shape), tmp_path)

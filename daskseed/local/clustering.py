@@ -22,8 +22,6 @@ _TEST_POINTS_PER_CENTER = 8
 _MOST_TEST_POINTS = 16_384
 # A split puts the new centre this share of the way from the old one to one of its points.
 _SPLIT_OFFSET = 0.1
-# Over-relaxation: a centre goes this share of its move beyond the mean. Below 1, a step still lowers the cost.
-_OVERSHOOT = 0.9
 
 # Work in the units of `search_work`.
 _GREEDY_WORK = 4  # times that of a search of the same size
@@ -41,7 +39,6 @@ class Clustering:
         self.labels, self.costs, _ = sample.search(centers)
         self._means = centers.copy()  # of each cluster; or its median, for a metric that takes those
         self._mean_is_stale = np.ones(len(centers), bool)
-        self._last_moves = np.zeros_like(centers)
 
     def __len__(self) -> int:
         return len(self.centers)
@@ -130,7 +127,6 @@ class Clustering:
         self.centers = self.centers[kept]
         self._means = self._means[kept]
         self._mean_is_stale = self._mean_is_stale[kept]
-        self._last_moves = self._last_moves[kept]
         self.labels = _renumbered(self.labels, kept)
         self.labels[orphans], self.costs[orphans], _ = self.sample.search(self.centers, orphans)
         self._mean_is_stale[self.labels[orphans]] = True
@@ -157,15 +153,7 @@ class Clustering:
         moved = np.flatnonzero(is_worth_moving | (weights == 0))
         if not len(moved):
             return False
-        # Where clusters overlap, a centre creeps one way for many steps; so it overshoots while it does.
-        shifts = self._means[moved] - self.centers[moved].astype(np.float64)
-        is_creeping = (np.vecdot(shifts, self._last_moves[moved]) > 0) & (weights[moved] > 0)
         self.centers[moved] = self._means[moved]
-        self._last_moves[moved] = shifts
-        if tolerance and sample.space.norm == SQUARES:
-            creeping = moved[is_creeping]
-            beyond = self._means[creeping] + _OVERSHOOT * shifts[is_creeping]
-            self.centers[creeping] = self._projected(beyond, otherwise=self._means[creeping])
         self._reassign(moved)
         return True
 
@@ -192,7 +180,6 @@ class Clustering:
         self.centers = np.concatenate([self.centers, points])
         self._means = np.concatenate([self._means, points])
         self._mean_is_stale = np.append(self._mean_is_stale, np.ones(len(points), bool))
-        self._last_moves = np.concatenate([self._last_moves, np.zeros_like(points)])
         self._reassign(new)
 
     def _reassign(self, moved: np.ndarray) -> None:

@@ -26,7 +26,6 @@ DEVICES = {
     "shards: the search for strays": {"sharded.schedule._STRAY_WORK": 0},
     "shards: splits": {"sharded.schedule.TRIED_SHARE": 1e-9, "sharded.starts.TRIED_SHARE": 1e-9},
     "shards: more candidates in more columns": {"sharded.schedule._WIDTHS_THAT_DOUBLE": ()},
-    "driver: overshoot": {"local.clustering._OVERSHOOT": 0},
     "driver: swaps": {"local.solver._SWAPS_UNTIL": 0},
     "driver: Hartigan's moves": {"local.solver.after_row_moves": lambda clustering: clustering},
 }

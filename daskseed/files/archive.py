@@ -3,12 +3,13 @@
 import json
 import os
 import zipfile
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from daskseed.errors import MismatchError, NotFoundError, StoreError
+from daskseed.errors import MismatchError, NotFoundError, OutputExistsError, StoreError
 from daskseed.files.kinds import Kind
 from daskseed.files.location import Location
 from daskseed.files.output import Output
@@ -18,15 +19,39 @@ _DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFil
 _FIRST_NAME = slice(30, 40)
 
 
-def write_archive(output: Output, content: dict[str, Any]) -> None:
-    """Write arrays as arrays, and all other values as JSON. Zip gives each entry a CRC-32."""
+def _revision(file: Any) -> str:
+    """What tells one archive from another: the checksums of its entries."""
+    with zipfile.ZipFile(file) as archive:
+        return "-".join(f"{entry.CRC:x}" for entry in archive.infolist())
+
+
+def address(location: Location) -> str:
+    """The same for any two names of one file, and without keys."""
+    return location.name if location.remote else os.path.realpath(location.url)
+
+
+def write_archive(output: Output, content: dict[str, Any], based_on: Mapping[str, str] | None = None) -> str:
+    """Write arrays as arrays, and all other values as JSON. Returns the new archive's revision.
+
+    `based_on` has the revision of each archive that the content is an update of, by its `address`.
+    """
+    location = output.location
+    expected = (based_on or {}).get(address(location))
+
+    def check_unchanged() -> None:
+        with suppress(FileNotFoundError), location.fs.open(location.path, "rb") as file:
+            if _revision(file) != expected:
+                raise OutputExistsError(f"{output.name} has changed since it was loaded; run the update again.")
+
     arrays: dict[str, Any] = {name: value for name, value in content.items() if isinstance(value, np.ndarray)}
     header = {"format": output.kind.format, "version": output.kind.version, "arrays": sorted(arrays)}
     header |= {name: value for name, value in content.items() if name not in arrays}
     with output.drafting() as draft:
         with open(draft.path, "wb") as file:
             np.savez(file, allow_pickle=False, header=json.dumps(header), **arrays)
-        output.commit(draft)
+        revision = _revision(draft.path)
+        output.commit(draft, check_unchanged if expected else None)
+    return revision
 
 
 def archive_format(location: Location) -> str | None:
@@ -48,7 +73,7 @@ def read_archive(path: str | os.PathLike[str] | Location, kind: Kind) -> dict[st
                 # NumPy stops at the end of an array, which damage to its shape could bring before the checksum.
                 if damaged := archive.zip.testzip():
                     raise ValueError(f"the checksum of {damaged} is wrong")
-                content = dict(archive)
+                content = dict(archive) | {"revision": _revision(file)}
             content |= json.loads(str(content.pop("header")))
             if lacking := set(content.get("arrays", ())).difference(content):
                 raise ValueError(f"it lacks {min(lacking)}")

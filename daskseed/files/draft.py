@@ -1,5 +1,7 @@
 """The hidden place where an output is written before it is committed."""
 
+import posixpath
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -10,6 +12,9 @@ from daskseed.errors import DaskseedError, StoreError, unseen
 from daskseed.files.location import Location
 
 MARKER = "in-use"
+STAGE_SUFFIX = ".partial"
+# The libraries of object stores raise errors of their own for failed requests.
+_STORE_LIBRARIES = ("botocore", "aiobotocore", "aiohttp", "gcsfs", "google", "azure", "paramiko")
 
 
 @dataclass(frozen=True)
@@ -33,15 +38,28 @@ class Place:
             self.location.fs.makedirs(self.path, exist_ok=True)
         return self
 
-    def open(self, mode: str) -> Any:
-        return self.location.fs.open(self.path, mode)
+    def open(self, mode: str, **options: Any) -> Any:
+        return self.location.fs.open(self.path, mode, **options)
+
+    @contextmanager
+    def replacing(self) -> Iterator[Any]:
+        """A file to write, which appears whole. A task that runs twice must not cut the first run's file short."""
+        aside = self if self.location.is_object_store else replace(self, name=uuid.uuid4().hex)
+        with self.writing():
+            with aside.open("wb") as file:
+                yield file
+            if aside is not self:
+                self.location.fs.mv(aside.path, self.path)
 
     def zarr_store(self) -> Any:
         from zarr.storage import FsspecStore
 
         if not self.location.remote:
             return self.path
-        return FsspecStore.from_url(self.location.fs.unstrip_protocol(self.path), dict(self.location.options))
+        # The stage lies beside the output, whose URL may hold a host or a key that the path lacks.
+        before, _, after = self.location.url.rpartition(posixpath.basename(self.location.path.rstrip("/")))
+        url = f"{before}{posixpath.basename(self.stage)}/{self.name}{after.lstrip('/')}"
+        return FsspecStore.from_url(url, dict(self.location.options))
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -74,16 +92,16 @@ class Draft:
 
 
 @contextmanager
-def explaining(output: Location) -> Iterator[None]:
+def explaining(output: Location, outcome: str = "it has been left as it was") -> Iterator[None]:
     """Turn a failure of the disk or the store into an error that names the output, and holds no key."""
     try:
         yield
     except DaskseedError:
         raise
     except Exception as error:
-        # The libraries of object stores raise errors of their own for failed requests.
-        if not isinstance(error, OSError) and not (output.remote and "boto" in type(error).__module__):
+        is_of_store = output.remote and type(error).__module__.startswith(_STORE_LIBRARIES)
+        if not isinstance(error, OSError) and not is_of_store:
             raise
         cause = output.scrub(str(getattr(error, "strerror", None) or error))
         chained = None if output.remote else error
-        raise StoreError(f"cannot write {output.name}: {cause}; it has been left as it was.") from chained
+        raise StoreError(f"cannot write {output.name}: {cause}; {outcome}.") from chained

@@ -1,21 +1,26 @@
 """The kinds of output, and how to tell that what lies at a path is one of them and nothing more."""
 
+import csv
+import io
 import json
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
 
 from daskseed.extras import require
+from daskseed.files.spreadsheet import as_written
 
 LABEL_NAME = "cluster"
 
 _CHUNK_OR_METADATA = r"(zarr\.json|c([/.]\d+)*)"
 _HEADER_BYTES = 2**20
+_OWN_COLUMN = re.compile(r"((cluster|distance)(_\d+)?|row|file|row_in_file|features\[\d+\]|feature_(indices|values))_*")
 _PARQUET_PART = re.compile(r"part-\d{20}\.parquet")
 
 
@@ -112,24 +117,33 @@ def _parquet_parts(existing: Existing, format: str) -> Sequence[str] | None:
     return [name for name in existing.files if _PARQUET_PART.fullmatch(name) and is_ours(name)] or None
 
 
-def _label_file(existing: Existing, format: str) -> bool:
+def _label_file(existing: Existing, format: str, columns: Collection[str] | None) -> bool:
+    def only_itself(name: str, mode: str = "rb") -> IO[bytes]:
+        if name != "labels.tif":
+            raise FileNotFoundError(name)
+        return existing.open("")
+
     with existing.open("") as file:
         start = file.read(_HEADER_BYTES)
         file.seek(0)
         if start.startswith(b"\x89HDF"):
             with require("h5netcdf", "xarray").File(file) as cube:
                 return cube.attrs["format"] == format and set(cube.attrs["written_with"].split()) >= set(cube.variables)
-        if start.startswith((b"II", b"MM")) and b"\0" in start[:4]:
-            rasterio = require("rasterio", "raster")
-            with warnings.catch_warnings(action="ignore"), rasterio.open(file, driver="GTiff") as raster:
-                return bool(raster.tags()["format"] == format)
-    # CSV has no place for a mark. Ours quotes every name, and has the labels' own.
-    return re.match(rb'("[^"]*",)+"cluster_*"(,"[^"]*")*\n', start.replace(b'""', b"")) is not None
+    if start.startswith((b"II", b"MM")) and b"\0" in start[:4]:
+        rasterio = require("rasterio", "raster")
+        with warnings.catch_warnings(action="ignore"), rasterio.open("labels.tif", opener=only_itself) as raster:
+            return bool(raster.tags()["format"] == format)
+    # CSV has no place for a mark. Ours quotes every name, and has none but those of the labels and the data.
+    if not re.match(rb'("[^"]*",)+"cluster_*"(,"[^"]*")*\n', start.replace(b'""', b"")):
+        return False
+    names = next(csv.reader(io.StringIO(start.decode(errors="replace"))))
+    others = [as_written(name) for name in names if not _OWN_COLUMN.fullmatch(name)]
+    return columns is None or all(name in columns or re.sub(r"_+$|\[\d+\]$", "", name) in columns for name in others)
 
 
-def _labels(existing: Existing, format: str) -> Sequence[str] | None:
+def _labels(existing: Existing, format: str, columns: Collection[str] | None = None) -> Sequence[str] | None:
     if not existing.is_folder:
-        return [] if _label_file(existing, format) else None
+        return [] if _label_file(existing, format, columns) else None
     if f"{LABEL_NAME}/zarr.json" in existing.files:
         return _label_map(existing, format)
     if "zarr.json" in existing.files:
@@ -144,3 +158,8 @@ CHECKPOINT = Kind("daskseed-checkpoint", 3, "a daskseed checkpoint", _archive)
 DISTANCES = Kind("daskseed-distances", 1, "a daskseed cache", _zarr_store)
 LABELS = Kind("daskseed-labels", 2, "a set of labels that daskseed wrote", _labels)
 DATA = Kind("daskseed-data", 1, "a store that `daskseed convert` wrote", _zarr_store)
+
+
+def labels_beside(columns: Collection[str]) -> Kind:
+    """`LABELS`, of data with these ids, dimensions and features."""
+    return replace(LABELS, title="a set of labels that daskseed wrote for such data", own_files=partial(_labels, columns=columns))

@@ -52,8 +52,8 @@ class Location:
         self.name = without_keys(text)
         self.token = uuid.uuid4().hex  # what is cached for one opening serves no other
         self.is_object_store = self.remote and text.partition("://")[0] in _OBJECT_STORES
-        self._is_s3 = text.startswith(("s3://", "s3a://"))
-        self.options = (_S3_DEFAULTS if self._is_s3 else {}) | dict(storage_options or {})
+        self.is_s3 = text.startswith(("s3://", "s3a://"))
+        self.options = (_S3_DEFAULTS if self.is_s3 else {}) | dict(storage_options or {})
 
     @staticmethod
     def of(path: "str | os.PathLike[str] | Location") -> "Location":
@@ -85,7 +85,7 @@ class Location:
     def _opened(self) -> tuple[Any, str]:
         if not self.remote:
             return fsspec.filesystem("file"), self.url
-        if self._is_s3:
+        if self.is_s3:
             try:
                 fsspec.get_filesystem_class("s3")
             except ImportError:

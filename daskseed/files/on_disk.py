@@ -3,20 +3,17 @@
 import ctypes
 import glob
 import os
-import platform
 import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-import psutil
-
 from daskseed.errors import NotFoundError, StoreError
-from daskseed.files.draft import MARKER, Draft, Place
+from daskseed.files.draft import MARKER, STAGE_SUFFIX, Draft, Place
 from daskseed.files.kinds import Existing
 from daskseed.files.location import Location
+from daskseed.files.owners import is_abandoned, owner_tag
 
 _OLD = "replaced"
 _AT_FDCWD = -100
@@ -25,17 +22,6 @@ _RENAME_EXCHANGE = 2
 
 def real_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.realpath(os.path.expanduser(path)))
-
-
-def stage_prefix(name: str) -> str:
-    """How the names of this machine's stages for an output start. The process's number follows."""
-    return f".{name}.{platform.node()}."
-
-
-def is_abandoned(stage: str, name: str) -> bool:
-    """Whether a name is that of a stage for this output, of a process on this machine that was killed."""
-    process = stage.removeprefix(stage_prefix(name)).partition(".")[0]
-    return stage.endswith(".partial") and process.isdecimal() and not psutil.pid_exists(int(process))
 
 
 class OnDisk:
@@ -70,30 +56,33 @@ class OnDisk:
 
     def clear_abandoned(self) -> None:
         """A draft can be as large as the data."""
-        for stage in self._path.parent.glob(f"{glob.escape(stage_prefix(self._path.name))}*"):
-            if is_abandoned(stage.name, self._path.name):
+        prefix = f".{self._path.name}."
+        for stage in self._path.parent.glob(f"{glob.escape(prefix)}*"):
+            if is_abandoned(stage.name, prefix, STAGE_SUFFIX):
                 self._clear(stage)
 
     @contextmanager
     def staging(self, name: str) -> Iterator[Draft]:
         """A hidden place beside the output, on the same disk, so that a rename can finish the job."""
-        stage = Path(tempfile.mkdtemp(".partial", f"{stage_prefix(self._path.name)}{os.getpid()}.", self._path.parent))
+        stage = self._path.with_name(f".{self._path.name}.{owner_tag()}{STAGE_SUFFIX}")
+        stage.mkdir()
         try:
-            # Workers may run as another user, and mkdtemp admits only this one.
+            # Workers may run as another user.
             shutil.copymode(self._path.parent, stage)
             (stage / MARKER).touch()
             yield Draft(stage / name, Place(self._location, str(stage), name))
         finally:
             self._clear(stage)
 
-    def commit(self, draft: Draft, check: Callable[[], None]) -> None:
+    def commit(self, draft: Draft, check: Callable[[], None], is_conditional: bool) -> None:
         _flush(draft.path)
-        check()
-        if not self.exists() or (self._path.is_file() and draft.path.is_file()):
-            draft.path.replace(self._path)
-        elif not _exchange(draft.path, self._path):  # a rename cannot replace a folder
-            self._path.rename(draft.path.parent / _OLD)
-            draft.path.replace(self._path)
+        with _locked(self._path.parent):
+            check()
+            if not self.exists() or (self._path.is_file() and draft.path.is_file()):
+                draft.path.replace(self._path)
+            elif not _exchange(draft.path, self._path):  # a rename cannot replace a folder
+                self._path.rename(draft.path.parent / _OLD)
+                draft.path.replace(self._path)
 
     def _clear(self, stage: Path) -> None:
         """Remove a stage. An old output that had stepped aside, and has no successor, goes back."""
@@ -102,6 +91,19 @@ class OnDisk:
         with suppress(OSError):
             (stage / MARKER).unlink()
         shutil.rmtree(stage, ignore_errors=True)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Keep other commits in a folder waiting, where the system can: not on Windows, nor on every network disk."""
+    with ExitStack() as stack:
+        with suppress(ImportError, OSError):
+            import fcntl
+
+            handle = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, handle)
+            fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
 
 
 def _flush(path: Path) -> None:

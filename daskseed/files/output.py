@@ -1,7 +1,7 @@
 """Outputs that appear whole or not at all, and that never replace an input or someone else's files."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import PurePath
 
@@ -53,9 +53,15 @@ class Output:
         with explaining(self.location), self._target.staging(f"draft{self.suffix}") as draft:
             yield draft
 
-    def commit(self, draft: Draft) -> None:
-        """Put a complete draft in the output's place."""
-        self._target.commit(draft, self._check_replaceable)
+    def commit(self, draft: Draft, condition: Callable[[], None] | None = None) -> None:
+        """Put a complete draft in the output's place, unless the `condition` raises just before."""
+
+        def check() -> None:
+            self._check_replaceable()
+            if condition:
+                condition()
+
+        self._target.commit(draft, check, is_conditional=condition is not None)
 
     def _check_replaceable(self) -> None:
         if not self._target.exists():

@@ -1,34 +1,36 @@
 """An output at a URL. An object store has no rename, and can change only one object at a time.
 
-So every output has one object that *decides* what readers see, which is put in place in one step: the file
-itself, the only part of a Parquet folder, or a Zarr store's metadata. A new Zarr store's chunks wait beside
-the old ones until then, since their keys have the other of Zarr's two separators. A *journal* lets the next
-writer finish or undo a commit that was cut short.
+A file, or the only part of a Parquet folder, is put in place by one request. A Zarr store's chunks wait beside
+the old ones, under keys with the other of Zarr's two separators, until its metadata is put. Its writer holds a claim
+meanwhile, whose journal lets the next writer finish or undo a commit that was cut short.
 """
 
 import fnmatch
 import hashlib
 import json
-import os
 import posixpath
 import re
 import tempfile
-import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from daskseed.errors import ArgumentError
-from daskseed.files.draft import MARKER, Draft, Place
+from daskseed.errors import ArgumentError, OutputExistsError
+from daskseed.files.claims import Claim
+from daskseed.files.draft import MARKER, STAGE_SUFFIX, Draft, Place, explaining
 from daskseed.files.kinds import Existing
 from daskseed.files.location import REQUESTS_AT_ONCE, Location
-from daskseed.files.on_disk import is_abandoned, stage_prefix
+from daskseed.files.owners import is_abandoned, owner_tag
 
 _METADATA = "zarr.json"
 _CHUNK = re.compile(r"(.*/)?(c(?:/\d+)+)")
 _DIGEST_BYTES = 2**16
+_COPIES_PER_LEASE = 256
+# S3 copies an object in at most 10,000 parts.
+_S3_PART_BYTES = 2**30
+_UNSURE = "it is either as it was, or the new output whole"
 
 
 class Remote:
@@ -37,7 +39,6 @@ class Remote:
         self._fs = location.fs
         self._path = location.path.rstrip("/")
         self._parent, self._name = posixpath.split(self._path)
-        self._journal = f"{self._parent}/.{self._name}.commit"
 
     def check_writable(self) -> None:
         if self._location.url.startswith("http") or not self._parent:
@@ -61,15 +62,15 @@ class Remote:
         return Existing(is_folder, files if is_folder else [], lambda name: self._fs.open(self._at(name), "rb"))
 
     def clear_abandoned(self) -> None:
-        self._settle()
+        self._claim().clear_lapsed()
         with suppress(FileNotFoundError, PermissionError):
             for stage in self._fs.ls(self._parent, detail=False):
-                if is_abandoned(posixpath.basename(stage.rstrip("/")), self._name):
+                if is_abandoned(posixpath.basename(stage.rstrip("/")), f".{self._name}.", STAGE_SUFFIX):
                     self._location.remove_folder(stage)
 
     @contextmanager
     def staging(self, name: str) -> Iterator[Draft]:
-        stage = f"{self._parent}/{stage_prefix(self._name)}{os.getpid()}.{uuid.uuid4().hex[:8]}.partial"
+        stage = f"{self._parent}/.{self._name}.{owner_tag()}{STAGE_SUFFIX}"
         try:
             self._make_folder_for(f"{stage}/{MARKER}")
             self._fs.pipe_file(f"{stage}/{MARKER}", b"")
@@ -82,42 +83,64 @@ class Remote:
             with suppress(Exception):
                 self._location.remove_folder(stage)
 
-    def commit(self, draft: Draft, check: Callable[[], None]) -> None:
+    def commit(self, draft: Draft, check: Callable[[], None], is_conditional: bool) -> None:
+        """`check` refuses what is there. If the commit `is_conditional`, no other may come between the two."""
         staged = draft.folder.path
-        if draft.path.is_file():
-            self._fs.put_file(str(draft.path), staged)
-        check()
+        names = [""] if draft.path.is_file() else self._files(staged)
+        if _METADATA not in names and not is_conditional:
+            check()
+            self._put_one(draft, *names)
+            return
+        claim = self._claim()
+        with claim.held():
+            try:
+                check()
+                self._put_store(staged, names, claim) if _METADATA in names else self._put_one(draft, *names)
+            except BaseException:
+                with suppress(Exception):
+                    claim.release()
+                raise
+            with explaining(self._location, "the new output is in place, and the next write will tidy up"):
+                claim.release()
+
+    def _put_one(self, draft: Draft, name: str) -> None:
         old = self._files(self._path)
-        copies = {name: name for name in self._files(staged)}
-        documents: dict[str, bytes] = {}
-        if _METADATA in copies:
-            copies, documents = self._beside(old, staged, list(copies))
-            decider = _METADATA
-            content = documents.pop(decider)
-        else:
-            (decider,) = copies.values()
-            content = self._tail(posixpath.join(staged, copies.pop(decider)).rstrip("/"))
-        new = {*copies.values(), *documents, decider}
-        journal = {
-            "decider": decider,
-            "digest": _digest(content),
+        if set(old) - {name}:
+            raise OutputExistsError(
+                f"{self._location.name} has other parts, which cannot be replaced in one step; remove it first."
+            )
+        self._make_folder_for(self._at(name))
+        if not name and not self._location.is_object_store:  # where only a rename takes one step
+            self._fs.put_file(str(draft.path), draft.folder.path)
+        with explaining(self._location, _UNSURE):
+            if not name and self._location.is_object_store:
+                self._fs.put_file(str(draft.path), self._path, mode="overwrite" if old else "create")
+            else:
+                self._copy(posixpath.join(draft.folder.path, name).rstrip("/"), name)
+
+    def _put_store(self, staged: str, names: Sequence[str], claim: Claim) -> None:
+        old = self._files(self._path)
+        copies, documents = self._beside(old, staged, names)
+        metadata = documents.pop(_METADATA)
+        claim.journal = {
+            "decider": _METADATA,
+            "digest": _digest(metadata),
             "added": sorted(set(copies.values()).difference(old)),
-            "stale": sorted(set(old) - new),
+            "stale": sorted(set(old) - {*copies.values(), *documents, _METADATA}),
             "documents": {name: document.hex() for name, document in documents.items()},
         }
-        try:
-            self._fs.pipe_file(self._journal, json.dumps(journal).encode())
-            self._each(lambda name: self._copy(f"{staged}/{name}", copies[name]), list(copies))
-            self._make_folder_for(self._at(decider))
-            if decider == _METADATA:
-                self._fs.pipe_file(self._at(decider), content)
-            else:
-                self._copy(posixpath.join(staged, decider).rstrip("/"), decider)
-        except BaseException:
-            with suppress(Exception):
-                self._settle()
-            raise
-        self._settle_patiently()
+        chunks = list(copies)
+        for start in range(0, len(chunks), _COPIES_PER_LEASE):
+            claim.renew()
+            some = chunks[start : start + _COPIES_PER_LEASE]
+            self._each(lambda name: self._copy(f"{staged}/{name}", copies[name]), some)
+        claim.renew()
+        self._make_folder_for(self._at(_METADATA))
+        with explaining(self._location, _UNSURE):
+            self._fs.pipe_file(self._at(_METADATA), metadata)
+
+    def _claim(self) -> Claim:
+        return Claim(self._location, f"{self._parent}/.{self._name}.commit", self._settle)
 
     def _beside(self, old: Sequence[str], staged: str, names: Sequence[str]) -> tuple[dict[str, str], dict[str, bytes]]:
         """For a Zarr store: each chunk's key, which no old chunk has; and the other files, changed to match."""
@@ -135,26 +158,17 @@ class Remote:
             documents[name] = json.dumps(json.loads(documents[name], object_hook=with_separator)).encode()
         return keys, documents
 
-    def _settle_patiently(self) -> None:
-        """The new output stands, so one failed request should not make the write look failed."""
-        try:
-            self._settle()
-        except Exception:
-            self._settle()
-
-    def _settle(self) -> None:
-        """Finish the commit in the journal if its deciding object is in place, and else undo it."""
-        if not self._location.has(self._journal):
+    def _settle(self, journal: Mapping[str, Any]) -> None:
+        """Finish the commit in a journal if its deciding object is in place, and else undo it."""
+        if not journal:
             return
-        journal: Mapping[str, Any] = json.loads(self._fs.cat_file(self._journal))
         decider = self._at(journal["decider"])
-        is_decided = self._location.has(decider) and _digest(self._tail(decider)) == journal["digest"]
+        is_decided = self._location.has(decider) and _digest(self._fs.cat_file(decider)) == journal["digest"]
         for name, document in journal["documents"].items() if is_decided else ():
             self._make_folder_for(self._at(name))
             self._fs.pipe_file(self._at(name), bytes.fromhex(document))
         unwanted = set(journal["stale" if is_decided else "added"]).intersection(self._files(self._path))
         self._each(lambda name: self._fs.rm_file(self._at(name)), sorted(unwanted))
-        self._fs.rm_file(self._journal)
 
     def _at(self, name: str) -> str:
         return posixpath.join(self._path, name).rstrip("/")
@@ -166,15 +180,19 @@ class Remote:
         # Consoles show an empty object that ends in a slash as a folder.
         return sorted(name[len(path) + 1 :] for name in found if not name.endswith("/"))
 
-    def _tail(self, path: str) -> bytes:
-        return bytes(self._fs.cat_file(path, start=max(0, self._fs.size(path) - _DIGEST_BYTES)))
-
     def _copy(self, source: str, name: str) -> None:
-        self._make_folder_for(self._at(name))
-        if self._location.is_object_store:
-            self._fs.cp_file(source, self._at(name))
+        target = self._at(name)
+        self._make_folder_for(target)
+        if not self._location.is_object_store:
+            self._fs.mv(source, target)
+        elif self._location.is_s3:
+            self._fs.cp_file(source, target, block=_S3_PART_BYTES)
+        elif self._location.url.startswith(("abfs", "az")):  # Azure's own copy returns before it is done
+            with tempfile.NamedTemporaryFile() as file:
+                self._fs.get_file(source, file.name)
+                self._fs.put_file(file.name, target)
         else:
-            self._fs.mv(source, self._at(name))
+            self._fs.cp_file(source, target)
 
     def _make_folder_for(self, path: str) -> None:
         if not self._location.is_object_store:

@@ -4,8 +4,8 @@ import re
 
 FORMULA = r"^(\s*[=+\-@])"
 """A spreadsheet runs a cell that starts so, unless an apostrophe comes first."""
-SIGNED_NUMBER = r"^[+\-][0-9]+(\.[0-9]+)?$"
-"""It starts as a formula does, but runs nothing; and with an apostrophe, an id would no longer join."""
+HARMLESS_ID = r"^[+\-@][A-Za-z0-9 _.\-]*$"
+"""It starts as a formula does, but can call nothing; and with an apostrophe, an id would no longer join."""
 
 
 def as_text(cell: str) -> str:

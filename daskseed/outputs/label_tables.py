@@ -1,5 +1,6 @@
 """Labels as a table, beside each row's ids: a folder of Parquet files, or one CSV file."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,12 +8,18 @@ from typing import Any
 from daskseed.engine.job import Job
 from daskseed.extras import require
 from daskseed.files.draft import Draft, Place
-from daskseed.files.spreadsheet import FORMULA, SIGNED_NUMBER, as_text
+from daskseed.files.spreadsheet import FORMULA, HARMLESS_ID, as_text
 from daskseed.outputs.labels import Request
 from daskseed.outputs.parquet_parts import pa, parquet, part_name, write_part
 from daskseed.outputs.row_tables import RowTables
 from daskseed.summaries.block import Block, Reduction
 from daskseed.summaries.profiles import as_objects
+
+logger = logging.getLogger("daskseed")
+
+# S3 takes an object in at most 10,000 parts.
+_MOST_UPLOADS = 9000
+_LEAST_UPLOAD_BYTES = 50 * 2**20
 
 
 @dataclass
@@ -52,9 +59,10 @@ def write_parquet(job: Job, request: Request, draft: Draft) -> None:
         return
     # Only a single object can be replaced in one step.
     groups = _row_groups(_write_parts(job, request, draft.scratch, draft))
+    upload_bytes = max(draft.scratch.location.fs.du(draft.scratch.path) // _MOST_UPLOADS, _LEAST_UPLOAD_BYTES)
     first = next(groups)
     with (
-        (draft.folder.make_folder() / part_name(0)).open("wb") as file,
+        (draft.folder.make_folder() / part_name(0)).open("wb", block_size=upload_bytes) as file,
         parquet.ParquetWriter(file, first.schema, write_page_checksum=True) as writer,
     ):
         writer.write_table(first)
@@ -64,13 +72,22 @@ def write_parquet(job: Job, request: Request, draft: Draft) -> None:
 
 def write_csv(job: Job, request: Request, draft: Draft) -> None:
     csv = require("pyarrow.csv", "tables")
+    n_guarded = 0
     with open(draft.path, "wb") as file:
         for group in _row_groups(_write_parts(job, request, draft.scratch, draft)):
-            csv.write_csv(for_spreadsheet(group), file, csv.WriteOptions(include_header=not file.tell()))
+            table, count = for_spreadsheet(group)
+            csv.write_csv(table, file, csv.WriteOptions(include_header=not file.tell()))
+            n_guarded += count
+    if n_guarded:
+        logger.warning("%d ids start like a formula, and have an apostrophe before them; Parquet keeps them.", n_guarded)
 
 
-def for_spreadsheet(table: Any) -> Any:
-    """A table with a column for each item of a list of fixed length, and with no text that would run as a formula."""
+def for_spreadsheet(table: Any) -> tuple[Any, int]:
+    """A table with a column for each item of a list of fixed length, and with no text that would run as a formula.
+
+    The number is that of the cells that got an apostrophe.
+    """
+    n_guarded = 0
     compute = require("pyarrow.compute", "tables")
     columns = []
     for name, values in zip(table.column_names, table.columns, strict=True):
@@ -82,9 +99,11 @@ def for_spreadsheet(table: Any) -> Any:
         if "string" in str(values.type):
             values = values.cast(pa.large_string())
             guarded = compute.replace_substring_regex(values, FORMULA, r"'\1")
-            values = compute.if_else(compute.match_substring_regex(values, SIGNED_NUMBER), values, guarded)
+            guarded = compute.if_else(compute.match_substring_regex(values, HARMLESS_ID), values, guarded)
+            n_guarded += compute.sum(compute.not_equal(guarded, values), min_count=0).as_py()
+            values = guarded
         columns.append((name, values))
-    return pa.table([values for _, values in columns], [as_text(name) for name, _ in columns])
+    return pa.table([values for _, values in columns], [as_text(name) for name, _ in columns]), n_guarded
 
 
 def _cell(item: Any) -> str | None:

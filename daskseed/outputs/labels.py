@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from daskseed.engine.job import Job
 from daskseed.errors import ArgumentError
-from daskseed.files.kinds import LABELS
+from daskseed.files.kinds import labels_beside
 from daskseed.files.location import Location
 from daskseed.files.output import Output
 from daskseed.summaries.assignments import Assign
@@ -59,7 +59,9 @@ def _format_for(job: Job, request: Request, suffix: str) -> LabelFormat:
 
 
 def write_labels(job: Job, request: Request, location: Location, overwrite: bool) -> None:
-    output = Output(location, LABELS, overwrite, job.source.origin.inputs)
+    schema = job.source.schema
+    columns = {*schema.id_names, *(schema.columns or ()), *map(str, schema.grid.dims if schema.grid else ())}
+    output = Output(location, labels_beside(columns), overwrite, job.source.origin.inputs)
     writer = pkgutil.resolve_name(f"{__package__}.{_format_for(job, request, output.suffix).writer}")
     with output.drafting() as draft:
         writer(job, request, draft)

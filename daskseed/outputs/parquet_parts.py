@@ -24,7 +24,7 @@ def write_part(place: Place, table: Any) -> None:
     others = [
         field.name for field in table.schema if not pa.types.is_floating(getattr(field.type, "value_type", field.type))
     ]
-    with place.writing(), place.open("wb") as file:
+    with place.replacing() as file:
         parquet.write_table(
             table.replace_schema_metadata(marks),
             file,

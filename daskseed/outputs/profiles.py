@@ -30,5 +30,5 @@ def write_profiles(output: Output, profiles: Any) -> None:
         if output.suffix == ".parquet":
             parquet.write_table(table, draft.path)
         else:
-            require("pyarrow.csv", "tables").write_csv(for_spreadsheet(table), draft.path)
+            require("pyarrow.csv", "tables").write_csv(for_spreadsheet(table)[0], draft.path)
         output.commit(draft)

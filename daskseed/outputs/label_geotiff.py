@@ -1,15 +1,18 @@
 """Labels as a tiled GeoTIFF. It has one writer, so the tasks write Zarr, which the driver copies in strips of tiles."""
 
 import itertools
+import re
 import warnings
+import zlib
 from typing import Any
 
 import numpy as np
 
 from daskseed.engine.job import Job
-from daskseed.errors import ArgumentError
+from daskseed.errors import ArgumentError, OutputExistsError
 from daskseed.extras import require
 from daskseed.files.draft import Draft
+from daskseed.files.location import Location
 from daskseed.outputs.coordinates import axis_labels
 from daskseed.outputs.label_arrays import marks, write_fields
 from daskseed.outputs.labels import Request
@@ -20,6 +23,9 @@ rasterio = require("rasterio", "raster")
 
 _TILE = 512
 _WINDOW_VALUES = 2**23
+_CACHE_BYTES = 2**25
+# Overviews, a mask, and metadata that is more than statistics.
+_SIDECARS = {".ovr": None, ".msk": None, ".aux.xml": rb"<(SRS|GeoTransform|GCPList|NoDataValue|CategoryNames)"}
 
 
 def write_geotiff(job: Job, request: Request, draft: Draft) -> None:
@@ -46,12 +52,13 @@ def write_geotiff(job: Job, request: Request, draft: Draft) -> None:
     }
     profile |= {"tiled": True, "blockxsize": _TILE, "blockysize": _TILE, "interleave": "band", "bigtiff": "if_safer"}
     profile |= {"compress": "deflate", "zlevel": 1, "num_threads": "all_cpus", **georeference(source)}
+    _check_sidecars(draft.folder.location)
+    _check_crs(profile.get("crs"))
 
     arrays = write_fields(job, assign, [draft.scratch / name for name in assign.fields])
     step = max(1, _WINDOW_VALUES // (_TILE * _TILE * len(names))) * _TILE
-    with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
-        file = rasterio.open(draft.path, "w", driver="GTiff", **profile)
-    with file:
+    written = []
+    with _opened(draft.path, "w", driver="GTiff", **profile) as file:
         file.update_tags(**marks(assign))
         for number, layer in enumerate(layers):
             bands = [number * len(names) + i + 1 for i in range(len(names))]
@@ -63,7 +70,37 @@ def write_geotiff(job: Job, request: Request, draft: Draft) -> None:
                 region = dict(zip(others, layer, strict=True)) | spans
                 fields = [array[tuple(region[axis] for axis in range(len(shape)))] for array in arrays]
                 window = rasterio.windows.Window.from_slices(spans[y], spans[x])
-                file.write(_bands(fields, x < y).astype(dtype), bands, window)
+                values = np.ascontiguousarray(_bands(fields, x < y), dtype)
+                file.write(values, bands, window)
+                written.append((bands, window, zlib.crc32(values.data)))
+    # rasterio raises nothing when GDAL fails to write a tile, so the file is read back.
+    with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), _opened(draft.path, num_threads="all_cpus") as file:
+        if any(zlib.crc32(file.read(bands, window=window).data) != crc for bands, window, crc in written):
+            raise OSError("some of its tiles were not written, as on a full disk")
+
+
+def _opened(*arguments: Any, **options: Any) -> Any:
+    with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
+        return rasterio.open(*arguments, **options)
+
+
+def _check_sidecars(output: Location) -> None:
+    """Readers would apply what a GIS has saved beside an earlier map to the new one. It is not ours to remove."""
+    for suffix, mark in _SIDECARS.items():
+        path = output.path + suffix
+        if output.has(path) and (mark is None or re.search(mark, output.fs.cat_file(path))):
+            raise OutputExistsError(f"{output.name}{suffix} belongs to an earlier map; remove it, and write again.")
+
+
+def _check_crs(crs: Any) -> None:
+    """GDAL would put a CRS that TIFF has no codes for in a second file."""
+    if not crs:
+        return
+    with rasterio.Env(GDAL_PAM_ENABLED=False), rasterio.MemoryFile() as memory:
+        _opened(memory.name, "w", driver="GTiff", width=1, height=1, count=1, dtype="uint8", crs=crs).close()
+        with _opened(memory.name) as probe:
+            if not probe.crs:
+                raise ArgumentError("a GeoTIFF cannot hold this cube's CRS; end the name in .nc or .zarr.")
 
 
 def _bands(fields: list[Any], is_transposed: bool) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Where a cube's rows lie on the Earth."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,22 @@ def georeference(source: Source) -> dict[str, Any]:
         return found | ({"transform": stated} if stated else {})
     left, across = _edge_and_step(grid, x, stated.a if stated else 1)
     top, down = _edge_and_step(grid, y, stated.e if stated else -1)
-    return found | {"transform": rasterio.Affine(across, 0, left, 0, down, top)}
+    transform = rasterio.Affine(across, 0, left, 0, down, top)
+    return found | {"transform": rasterio.Affine.scale(_unit(grid.coordinates[x], found["crs"])) * transform}
+
+
+def _unit(coordinate: Any, crs: Any) -> float:
+    """The length of a coordinate's unit, in those of a projected CRS."""
+    units = str(coordinate.attrs.get("units", "")).lower().strip()
+    crs = crs and require("rasterio.crs", "raster").CRS.from_user_input(crs)
+    if not (units and crs and crs.is_projected):
+        return 1
+    name, metres = crs.linear_units_factor
+    if re.fullmatch("(k|kilo)?(m|met(er|re)s?)", units):
+        return float((1000 if units.startswith("k") else 1) / metres)
+    if "foot" in name.lower() and re.search("f(oo|ee)?t", units):
+        return 1
+    raise ArgumentError(f"the coordinates are in {units!r}, and their CRS in {name}; end the name in .nc or .zarr.")
 
 
 def _crs(grid: Grid, mapping: dict[str, Any], x: str) -> Any:

@@ -162,6 +162,7 @@ def _grid(profile: dict[str, Any], names: Sequence[str]) -> Grid:
     placed = {name: profile[name] for name in ("crs", "transform")}
     if profile["gcps"][0]:
         placed = dict(zip(("gcps", "crs"), profile["gcps"], strict=True))
+    placed |= {"rpcs": profile["rpcs"]} if profile["rpcs"] else {}
     return Grid(("y", "x"), xarray.Coordinates(coordinates), {"grid_mapping": "spatial_ref"}, one_row, placed)
 
 
@@ -175,7 +176,7 @@ def open_geotiff(files: Sequence[File], options: Options) -> Source:
     profile: dict[str, Any] = {}
     for number, file in enumerate(files):
         with _opened(file) as raster:
-            profile = profile or raster.meta | {"res": raster.res, "gcps": raster.gcps}
+            profile = profile or raster.meta | {"res": raster.res, "gcps": raster.gcps, "rpcs": raster.rpcs}
             _check_same_grid(file, raster, files[0], profile)
             bands = [band for band in raster.indexes if band not in _alphas(raster)]
             described += [(number, band, raster.descriptions[band - 1]) for band in bands]

@@ -21,7 +21,7 @@ from daskseed.extras import require
 from daskseed.kernels.centers import Centers
 from daskseed.local.grouping import probed
 from daskseed.sources.plan import block_rows
-from daskseed.summaries.assignments import Assign
+from daskseed.summaries.assignments import SEVERAL_BYTES, Assign
 from daskseed.summaries.cost import Costs
 from daskseed.summaries.values import RowValues, assemble, distances_in
 
@@ -66,7 +66,12 @@ class Model:
     def assign(self, job: Job, distances: bool = False, n_nearest: int | None = None) -> Assign:
         if n_nearest is not None and check_count("n_nearest", n_nearest) > len(self.centers):
             raise ArgumentError(f"n_nearest={n_nearest}, but there are only {len(self.centers)} centres; use fewer.")
-        return Assign(self.search(job), job.source.dtype if distances else None, n_nearest and int(n_nearest))
+        assign = Assign(self.search(job), job.source.dtype if distances else None, n_nearest and int(n_nearest))
+        if n_nearest and not job.source.in_memory:
+            rows = job.source.plan.largest
+            what = f"n_nearest={n_nearest} for a block of {rows:,} rows"
+            job.budget.require_total(rows * (assign.dtype.itemsize + SEVERAL_BYTES * n_nearest), what, "use fewer")
+        return assign
 
     def cost(self, X: Any, sample_weight: Any) -> float:
         job = self.job(X, Purpose.MEASURE, sample_weight)

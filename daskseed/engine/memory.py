@@ -36,12 +36,11 @@ class Budget:
                 f"{format_bytes(self.total)}; {remedy}, or raise memory_budget."
             )
 
+    def require_total(self, total_bytes: float, what: str, remedy: str) -> None:
+        self.require(total_bytes / _SUMMARIES_PER_MERGE, what, remedy)
+
     def require_centers(self, k: int, width: int) -> None:
-        self.require(
-            k * width * _BYTES_PER_CENTER_VALUE / _SUMMARIES_PER_MERGE,
-            f"k={k} centres of {width} features",
-            "use a smaller k",
-        )
+        self.require_total(k * width * _BYTES_PER_CENTER_VALUE, f"k={k} centres of {width} features", "use a smaller k")
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import time
 import uuid
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any, TypeAlias
 
 import dask
@@ -26,6 +26,7 @@ from daskseed.sources.source import Opened, Source, Uncounted
 
 logger = logging.getLogger("daskseed")
 
+_FIRST_PROCESS = os.getpid()
 _POLL_SECONDS = 0.25
 _WARN_SECONDS = 3
 _PROGRESS_MARKS = 100
@@ -58,11 +59,15 @@ class LocalScheduler:
         return [Worker(threads, int(psutil.virtual_memory().total * _USABLE_SHARE))]
 
     def compute(self, graph: dict[Any, Any], root: Any, leaves: Mapping[Any, int], advance: Advance) -> Any:
-        if advance is ignore:
-            return self._get(graph, [root])[0]
-        # A registered Callback would be global, and would count the tasks of other threads too.
-        after_task = (None, None, None, lambda key, *_: advance(leaves.get(key, 0)), None)
-        return self._get(graph, [root], callbacks=[after_task])[0]
+        options: dict[str, Any] = {}
+        if advance is not ignore:
+            # A registered Callback would be global, and would count the tasks of other threads too.
+            options["callbacks"] = [(None, None, None, lambda key, *_: advance(leaves.get(key, 0)), None)]
+        with ExitStack() as stack:
+            # A forked child has Dask's pool, but none of its threads.
+            if self._get is dask.threaded.get and os.getpid() != _FIRST_PROCESS:
+                options["pool"] = stack.enter_context(ThreadPoolExecutor(self.workers()[0].threads))
+            return self._get(graph, [root], **options)[0]
 
     def compute_collections(self, collections: Any) -> Any:
         return dask.compute(collections)[0]
@@ -107,7 +112,7 @@ class ClusterScheduler:
 
     def all_workers_see(self, path: str) -> bool:
         with self.connected():
-            seen = self._client.run(os.path.exists, path)
+            seen = self._client.run(os.access, path, os.W_OK)
         return bool(seen) and all(seen.values())
 
     def room(self) -> int:
@@ -115,6 +120,11 @@ class ClusterScheduler:
         with self.connected():
             disks = self._client.run(_free_disk)
         return sum(dict(disks.values()).values()) + sum(worker.memory for worker in self.workers())
+
+    def scatter(self, value: Any) -> Any:
+        """A future for a value that a worker holds, and the scheduler does not."""
+        with self.connected():
+            return self._client.scatter([value], hash=False)[0]
 
     def start(self, graph: dict[Any, Any], keys: Sequence[Any]) -> list[Any]:
         """Futures for some keys of a graph."""

@@ -7,6 +7,7 @@ import tempfile
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,13 +20,20 @@ from dask.utils import format_bytes
 
 from daskseed.engine.progress import Advance, progress_bar
 from daskseed.engine.scheduler import ClusterScheduler, Scheduler, driver_threads
-from daskseed.errors import TooLargeError
+from daskseed.errors import StoreError, TooLargeError
+from daskseed.files.owners import is_abandoned, owner_tag
 from daskseed.sharded.shelf import Kept, Part
 
 Merge = Callable[[Sequence[Any]], Any]
 
 _FAN_IN = 4
 _ALIGNMENT = 64
+_SCRATCH_PREFIX = "daskseed-"
+_REMEDY = "set temporary-directory in Dask's configuration to a larger disk, or use a smaller sample_size."
+
+
+class ShelfLostError(StoreError):
+    """A worker cannot get at a part. The work can be done again on a `durable` shelf."""
 
 
 class TaskShelf(ABC):
@@ -128,6 +136,16 @@ class MemoryShelf(TaskShelf):
         return DataNode(None, _rows(kept.handle, kept.span))
 
 
+@contextmanager
+def _in_scratch(folder: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        # A worker that joins late may be on another machine, or run as another user.
+        kind = StoreError if os.access(folder, os.W_OK) else ShelfLostError
+        raise kind(f"cannot use the scratch folder {folder}: {error.strerror}; {_REMEDY}") from error
+
+
 @dataclass(frozen=True)
 class _File:
     """A part's arrays, one after another."""
@@ -140,7 +158,7 @@ class _File:
         # A task that runs again, because its worker seemed lost, must not write over the first one's file.
         path = os.path.join(folder, uuid.uuid4().hex)
         arrays = {}
-        with open(path, "wb") as file:
+        with _in_scratch(folder), open(path, "wb") as file:
             for name, values in part.items():
                 file.write(bytes(-file.tell() % _ALIGNMENT))
                 arrays[name] = (file.tell(), values.dtype, values.shape)
@@ -149,7 +167,8 @@ class _File:
         return _File(path, arrays)
 
     def read(self, span: slice | None) -> Part:
-        mapped = np.memmap(self.path, np.uint8, "r")
+        with _in_scratch(os.path.dirname(self.path)):
+            mapped = np.memmap(self.path, np.uint8, "r")
         part = {name: np.ndarray(shape, dtype, mapped, offset) for name, (offset, dtype, shape) in self.arrays.items()}
         # A task may be given a span of thousands of files, and a map keeps its file open.
         return part if span is None else _copied_rows(part, span)
@@ -186,18 +205,25 @@ class DiskShelf(TaskShelf):
 
 
 class ClusterShelf(TaskShelf):
-    """The workers' memory, which Dask spills to their disks. It computes again what a dead worker held."""
+    """The workers' memory, which Dask spills to their disks.
+
+    If it is `durable`, Dask can compute again what a dead worker held. For that the scheduler must keep
+    all that the driver has ever shared, which is the centres and their neighbours for every step.
+    """
 
     scheduler: ClusterScheduler
 
-    def __init__(self, scheduler: ClusterScheduler, progress: bool) -> None:
+    def __init__(self, scheduler: ClusterScheduler, progress: bool, durable: bool) -> None:
         super().__init__(scheduler, progress)
+        self._durable = durable
         self._futures: dict[Any, Any] = {}
 
     def share(self, part: Part) -> Kept:
-        # As a node of a graph it survives the loss of every worker, which scattered data does not.
         key = f"shared-{uuid.uuid4().hex}"
-        self._futures[key] = self.scheduler.start({key: DataNode(key, part)}, [key])[0]
+        if self._durable:
+            self._futures[key] = self.scheduler.start({key: DataNode(key, part)}, [key])[0]
+        else:
+            self._futures[key] = self.scheduler.scatter(part)
         return Kept(key)
 
     def drop(self, kept: Sequence[Kept]) -> None:
@@ -218,21 +244,24 @@ class ClusterShelf(TaskShelf):
     def _compute(
         self, scheduler: Scheduler, graph: Any, root: Any, parts: Sequence[Any], leaves: Any, advance: Advance
     ) -> tuple[Sequence[Any], Any]:
-        reports, futures = self.scheduler.compute_and_keep(graph, root, parts, leaves, advance)
+        try:
+            reports, futures = self.scheduler.compute_and_keep(graph, root, parts, leaves, advance)
+        except CancelledError as error:
+            raise ShelfLostError("a worker has died, and some of the sample's state with it.") from error
         self._futures.update(zip(parts, futures, strict=True))
         return parts, reports
 
 
 @contextmanager
-def scratch_shelf(scheduler: Scheduler, needed: int, progress: bool) -> Iterator[TaskShelf]:
+def scratch_shelf(scheduler: Scheduler, needed: int, progress: bool, durable: bool) -> Iterator[TaskShelf]:
     """A shelf outside the driver's memory with room for `needed` bytes. It is emptied whatever happens."""
     with _scratch_folder() as folder:
-        if not isinstance(scheduler, ClusterScheduler) or scheduler.all_workers_see(folder):
+        if not isinstance(scheduler, ClusterScheduler) or (not durable and scheduler.all_workers_see(folder)):
             _require(needed, shutil.disk_usage(folder).free, f"{Path(folder).parent} has")
             yield DiskShelf(scheduler, progress, folder)
             return
     _require(needed, scheduler.room() or needed, "the workers' memory and disks have")
-    shelf = ClusterShelf(scheduler, progress)
+    shelf = ClusterShelf(scheduler, progress, durable)
     try:
         yield shelf
     finally:
@@ -241,21 +270,26 @@ def scratch_shelf(scheduler: Scheduler, needed: int, progress: bool) -> Iterator
 
 @contextmanager
 def _scratch_folder() -> Iterator[str]:
-    parent = dask.config.get("temporary-directory", None)
-    if parent:
-        os.makedirs(parent, exist_ok=True)
-    folder = os.path.abspath(tempfile.mkdtemp(prefix="daskseed-", dir=parent))
+    """It holds rows of the data, so it is for this user alone. Those that killed processes left are removed."""
+    parent = Path(dask.config.get("temporary-directory", None) or tempfile.gettempdir()).absolute()
+    folder = parent / f"{_SCRATCH_PREFIX}{owner_tag()}"
     try:
-        yield folder
+        folder.mkdir(0o700, parents=True)
+    except OSError as error:
+        raise StoreError(f"cannot make a scratch folder in {parent}: {error.strerror}; {_REMEDY}") from error
+    for other in parent.glob(f"{_SCRATCH_PREFIX}*"):
+        if is_abandoned(other.name.removesuffix("-done"), _SCRATCH_PREFIX):
+            shutil.rmtree(other, ignore_errors=True)
+    try:
+        yield str(folder)
     finally:
         # After a failure some tasks may still be running. Under another name, they can add no file to it.
-        shutil.rmtree(shutil.move(folder, f"{folder}-done"), ignore_errors=True)
+        shutil.rmtree(folder.rename(f"{folder}-done"), ignore_errors=True)
 
 
 def _require(needed: int, free: int, holder: str) -> None:
     if needed > free:
         raise TooLargeError(
             f"the sample is larger than memory_budget and needs {format_bytes(needed)} of scratch space, but {holder} "
-            f"{format_bytes(free)} free; set temporary-directory in Dask's configuration to a larger disk, "
-            "or use a smaller sample_size."
+            f"{format_bytes(free)} free; {_REMEDY}"
         )

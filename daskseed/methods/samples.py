@@ -77,7 +77,7 @@ def solve(job: Job, sample: Sample, k: int, effort: float, start: np.ndarray | N
 
 
 @contextmanager
-def sampler(job: Job, k: int, size: int, effort: float) -> Iterator[Callable[[Job, SampleSpec], tuple[Sample, Drawn]]]:
+def sampler(job: Job, k: int, size: int, effort: float, durable: bool) -> Iterator[Callable[[Job, SampleSpec], tuple[Sample, Drawn]]]:
     """A function that draws a sample. Any scratch space is set aside before the read, and freed afterwards."""
     n_rows = min(size, job.n_rows)
     fits = n_rows * sample_row_bytes(job) <= job.budget.summary
@@ -94,7 +94,7 @@ def sampler(job: Job, k: int, size: int, effort: float) -> Iterator[Callable[[Jo
         yield partial(_draw_in_memory, in_place)
         return
     needed = _SCRATCH_COPIES * n_rows * int(job.source.row_bytes + _SCRATCH_BYTES_PER_ROW)
-    with scratch_shelf(job.scheduler_for_bundles(), needed, job.progress) as shelf:
+    with scratch_shelf(job.scheduler_for_bundles(), needed, job.progress, durable) as shelf:
         yield partial(_draw_on_shelf, shelf)
 
 

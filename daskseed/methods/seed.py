@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from daskseed.engine.job import Job
-from daskseed.engine.shelves import MemoryShelf
+from daskseed.engine.shelves import MemoryShelf, ShelfLostError
 from daskseed.errors import ArgumentError
 from daskseed.kernels.rows import Rows
 from daskseed.local.grouping import probed
@@ -37,9 +37,16 @@ _ANCHOR_PROBES = 3
 
 def seed(job: Job, k: int, sample_size: int | None = None, effort: float = 1.0) -> Seeds:
     size = sample_rows(job, k, sample_size, on_driver=not can_shard(job))
-    with sampler(job, k, size, effort) as draw:
-        _, solved = solve_a_sample(job, k, size, effort, draw)
-    return Seeds(solved.centers)
+
+    def attempt(durable: bool) -> Seeds:
+        with sampler(job, k, size, effort, durable) as draw:
+            return Seeds(solve_a_sample(job, k, size, effort, draw)[1].centers)
+
+    try:
+        return attempt(durable=False)
+    except ShelfLostError as error:
+        logger.warning("Starting again, with the sample in the workers' memory, since %s", error)
+    return attempt(durable=True)
 
 
 def sample_rows(job: Job, k: int, wanted: int | None, on_driver: bool) -> int:

@@ -10,6 +10,8 @@ from daskseed.summaries.block import Block
 
 CLUSTER = "cluster"
 DISTANCE = "distance"
+SEVERAL_BYTES = 12
+"""What the search holds for each of a row's several nearest centres."""
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,7 @@ import bisect
 import numpy as np
 
 from daskseed.kernels.keyed import Randomness
-from daskseed.sharded.groups import cost_cap
-from daskseed.sharded.splits import TRIED_SHARE
+from daskseed.sharded.splits import cost_to_try
 from daskseed.sharded.steps import Search
 from daskseed.sharded.swaps import State, Swaps
 
@@ -99,5 +98,5 @@ class Schedule:
         ranks = np.concatenate([np.arange(always), others])
         share = _STRAY_WORK * self.n_candidates / self._k * (self.n_listed < self._k)
         stray_cost = _STRAY_FACTOR * state.cost / state.weights.sum()
-        sure_cost = cost_cap(state.costs, TRIED_SHARE * self._k)
+        sure_cost = cost_to_try(state.costs)
         return Search(ranks, self.n_candidates, stray_cost, share, sure_cost, random)

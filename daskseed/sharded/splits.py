@@ -12,10 +12,12 @@ from daskseed.kernels.hartigan import Clusters
 from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.splits import halve
 from daskseed.kernels.sweeps import ShardRows, Totals
+from daskseed.sharded.groups import cost_cap
 from daskseed.sharded.sharding import Place
 
-TRIED_SHARE = 0.15
-"""About this share of the clusters are tried for a split in each step."""
+# About this share of the clusters are tried for a split in each step, and at least so many.
+_TRIED_SHARE = 0.15
+_LEAST_TRIED = 4
 
 
 class Splits(NamedTuple):
@@ -29,6 +31,11 @@ class Splits(NamedTuple):
 
     def take(self, picks: np.ndarray) -> "Splits":
         return Splits(*(column[picks] for column in self))
+
+
+def cost_to_try(costs: np.ndarray) -> float:
+    """For clusters with these costs, the `sure_cost` of `find_splits`."""
+    return cost_cap(costs, max(_TRIED_SHARE * len(costs), _LEAST_TRIED))
 
 
 def find_splits(

@@ -1,6 +1,5 @@
 """The solver's first centres, and the first label of every point."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,7 +16,7 @@ from daskseed.local.weighted_sample import WeightedSample
 from daskseed.sharded.groups import GroupSolver, cost_cap, share_centers
 from daskseed.sharded.sharding import Place, Shards
 from daskseed.sharded.shelf import Kept, Part, as_array, joined
-from daskseed.sharded.splits import TRIED_SHARE
+from daskseed.sharded.splits import cost_to_try
 from daskseed.sharded.steps import StepReport, close_step, kernel_rows, merge_reports
 from daskseed.sharded.swaps import State
 
@@ -34,13 +33,16 @@ def start(
     """The shards' labels, and the clusters."""
     if k >= max(LEAST_CENTERS, _LEAST_CENTERS_PER_GROUP * sum(map(len, shards.sizes))):
         return _in_groups(shards, k, space, random)
-    share = max(most_bytes / shards.row_bytes, 2 * k) / len(shards)
-    draws = [(part, share, random.child("thin", i)) for i, part in enumerate(shards.parts)]
+    # Half of the thinned sample is shared among the shards by their sizes, and half by their costs.
+    size = max(most_bytes / shards.row_bytes, 2 * k)
+    costs = np.array([own.sum() for own in shards.costs])
+    counts = np.ceil(size / 2 * (np.diff(shards.starts) / len(shards) + (costs / costs.sum() if costs.any() else 0)))
+    draws = [(part, shards.sizes[i], int(counts[i]), random.child("thin", i)) for i, part in enumerate(shards.parts)]
     thinned = joined(shards.shelf.run("thinning the sample", _thin, draws)[1])
     sample = WeightedSample(thinned["points"], thinned["weights"], space)
     centers = solver.solve(sample, k, random, effort=effort).centers
     shared = shards.shelf.share({"centers": centers})
-    calls = [(part, shared, place) for part, place in zip(shards.parts, shards.places(space), strict=True)]
+    calls = [(shards.parts[i], shared, place, random.child("shard", i)) for i, place in enumerate(shards.places(space))]
     labels, report = shards.shelf.run("labelling the sample", _label, calls, merge_reports)
     return labels, State.after(centers, np.arange(k) // _GROUP_CENTERS, report, space)
 
@@ -80,17 +82,18 @@ def _solve_groups(
             leaf_sizes.append(len(leaf.centers))
             made += len(leaf.centers)
     totals.clusters[:] += first_cluster
-    kept, report = close_step(rows, totals, slots, place, cost_cap(totals.costs, TRIED_SHARE * k), random)
+    kept, report = close_step(rows, totals, slots, place, cost_to_try(totals.costs), random)
     rows.labels[:] += first_cluster
     return kept, (centers, leaf_sizes, report)
 
 
-def _thin(points: Part, share: float, random: Randomness) -> tuple[None, Part]:
-    """A priority sample of a shard, half by number and half by weight."""
+def _thin(points: Part, sizes: np.ndarray, count: int, random: Randomness) -> tuple[None, Part]:
+    """A priority sample of a shard, in equal parts by group, by weight and by cost, so that it keeps the outliers."""
     weights = points["weights"]
-    masses = 1 + weights / weights.mean()
+    costs = weights * points["costs"]
+    costs = np.minimum(costs, cost_cap(costs, count))
+    masses = np.repeat(1 / sizes / len(sizes), sizes) + weights / weights.sum() + costs / (costs.sum() or 1)
     priorities = random.uniforms(len(weights)) / masses
-    count = math.ceil(share * len(weights))
     order = np.argsort(priorities)
     picks = np.sort(order[:count])
     first_rejected = priorities[order[count]] if count < len(order) else np.inf
@@ -98,11 +101,11 @@ def _thin(points: Part, share: float, random: Randomness) -> tuple[None, Part]:
     return None, {"points": as_array(points["points"][picks]), "weights": weights[picks] / chances}
 
 
-def _label(points: Part, shared: Part, place: Place) -> tuple[Part, StepReport]:
+def _label(points: Part, shared: Part, place: Place, random: Randomness) -> tuple[Part, StepReport]:
     centers = for_kernel(shared["centers"])
     rows = kernel_rows(points, np.empty(len(points["weights"]), np.int32))
     rows.labels[:] = Centers(centers, SQUARES).nearest(rows.values, rows.picks).labels
     totals = Totals.empty(len(centers), centers.shape[1], centers.dtype)
     slots = no_slots(len(centers))
     add_up(rows, np.arange(len(rows.labels)), centers, slots, totals)
-    return close_step(rows, totals, slots, place, np.inf, Randomness(0))  # the driver has tried its own splits
+    return close_step(rows, totals, slots, place, cost_to_try(totals.costs[: slots[-1]]), random)

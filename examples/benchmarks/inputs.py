@@ -70,13 +70,13 @@ def image_patches():
 
 
 def real_sets(settings):
-    """A loader for each set of real vectors. Those among the public data sets are `.npy` files of float32 rows."""
+    """A loader for each set of real vectors. Those among the public data sets are `.npy` files of rows."""
     stored = sorted(settings.data.glob("*.npy")) if settings.data else []
     return {
         "MiniLM": partial(token_table, "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"),
         "mBERT": partial(token_table, "google-bert/bert-base-multilingual-cased"),
         "patches": image_patches,
-    } | {path.stem: partial(np.load, path) for path in stored}
+    } | {path.stem: lambda path=path: np.load(path).astype(np.float32, copy=False) for path in stored}
 
 
 def text_set():

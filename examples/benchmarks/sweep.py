@@ -24,7 +24,7 @@ DEVICES = {
     "shards: overshoot": {"sharded.schedule._OVERSHOOT": 0},
     "shards: swaps that count on later steps": {"sharded.schedule._LEAST_GAIN_TO_LOSS": 1},
     "shards: the search for strays": {"sharded.schedule._STRAY_WORK": 0},
-    "shards: splits": {"sharded.schedule.TRIED_SHARE": 1e-9, "sharded.starts.TRIED_SHARE": 1e-9},
+    "shards: splits": {"sharded.splits._TRIED_SHARE": 0, "sharded.splits._LEAST_TRIED": 1e-9},
     "shards: more candidates in more columns": {"sharded.schedule._WIDTHS_THAT_DOUBLE": ()},
     "driver: swaps": {"local.solver._SWAPS_UNTIL": 0},
     "driver: Hartigan's moves": {"local.solver.after_row_moves": lambda clustering: clustering},

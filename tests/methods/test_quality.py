@@ -92,3 +92,8 @@ def test_a_single_probe_on_heavy_tails_ends_with_no_empty_cluster():
     X = np.random.default_rng(0).standard_cauchy((10_000, 8)).astype(np.float32)
     model = daskseed.KMeans(600, effort=0.5, n_probe=1, random_state=0).fit(X)
     assert model.cluster_sizes_.all()
+
+
+@pytest.mark.parametrize("seed", [3065, 3068, 3133])
+def test_outliers_get_their_centres_when_a_small_k_outgrows_the_budget(seed, tmp_path):
+    check(problem(seed), tmp_path)

@@ -1,7 +1,6 @@
 """Opening data for a model or a sample: with its features, and read as its own data was."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,32 +8,42 @@ import numpy as np
 from daskseed.api.dataset import Dataset
 from daskseed.api.features import Features
 from daskseed.api.reading import open_dataset
-from daskseed.errors import ArgumentError, DaskseedError
+from daskseed.engine.job import Purpose
+from daskseed.errors import ArgumentError
 from daskseed.sources.formats import is_a
 from daskseed.sources.opening import is_path
-from daskseed.sources.options import ModelFeatures
 from daskseed.sources.selection import match_features
 
-# These hold for any data. The others say how to get at the numbers, which a bare array has no need of.
-_ABOUT_ROWS = ("id", "weight", "missing")
+# These say how to get at the numbers, which a bare array has no need of.
+_FINDING = ("component", "columns", "feature_dim")
+# These change what the numbers mean, or which rows count.
+_MEANING = ("component", "columns", "nodata", "missing", "weight", "filters")
 
 
-def open_like(X: Any, features: Features, given: Mapping[str, Any], what: str = "model") -> Dataset:
-    """`given` are options of `read`, and override those that are remembered."""
-    remembered = (
-        {} if isinstance(X, Dataset) else {name: value for name, value in features.reading.items() if name not in given}
-    )
-    least = {name: value for name, value in remembered.items() if name in _ABOUT_ROWS}
-    # Text in a wrong code page reads without an error, and text that is not UTF-8 does not; so UTF-8 goes first.
-    as_utf8 = {name: value for name, value in remembered.items() if name != "encoding"}
-    attempts = [least] if _is_bare(X) else [as_utf8, remembered, least]
-    errors = []
-    for options in [each for i, each in enumerate(attempts) if each not in attempts[:i]]:
-        try:
-            return _matched(open_dataset(X, given, ModelFeatures(features.names), options), features, what)
-        except DaskseedError as error:  # a new file may be saved in another way than the first
-            errors.append((options == remembered, error))
-    raise max(errors, key=lambda pair: pair[0])[1]
+def open_like(
+    X: Any, features: Features, given: Mapping[str, Any], what: str = "model", purpose: Purpose = Purpose.FIT
+) -> Dataset:
+    """`given` are options of `read`, and override those that are remembered. So do those of a `Dataset`."""
+    # Filters choose the rows to learn from, and not those to measure or label.
+    unused = {"filters"} if purpose is not Purpose.FIT else set()
+    unused |= {"weight"} if purpose is Purpose.LABEL else set()
+    if not isinstance(X, Dataset):
+        unused = unused - {"weight"} | set(_FINDING if _is_bare(X) else ())
+        return _matched(open_dataset(X, given, features.without_options(unused)), features, what)
+    X = open_dataset(X, given)
+    unused |= set(features.reading).difference(_MEANING)
+    unused |= {"component", "columns"} if X.options.given & {"component", "columns"} else set()
+    unused |= {"missing"} if features.reading.get("missing") == "raise" == X.source.missing else set()
+    lacking = set(features.reading) - unused - X.options.given - X.options.remembered
+    if lacking and X.sample is None:
+        if X.reopen is None:
+            name = min(lacking)
+            raise ArgumentError(
+                f"the {what} was made with {name}={features.reading[name]!r}, and a stream cannot be opened again "
+                f"with that; pass {name}= to daskseed.read."
+            )
+        X = X.reopen(features.without_options(unused))
+    return _matched(X, features, what)
 
 
 def _is_bare(X: Any) -> bool:
@@ -44,24 +53,27 @@ def _is_bare(X: Any) -> bool:
 
 
 def _matched(data: Dataset, features: Features, what: str) -> Dataset:
-    treatment = data.treatment
-    if (
-        features.is_known
-        and features.scaling is None
-        and (treatment.standardize or treatment.feature_weights is not None)
-    ):
-        option = "standardize=True" if treatment.standardize else "feature_weight="
+    options = data.options
+    weights = data.feature_weights
+    by_name = options.match == "name"
+    if features.is_known and features.scaling is None and (options.standardize or weights is not None):
+        option = "standardize=True" if options.standardize else "feature_weight="
         raise ArgumentError(
             f"the {what} was made from data that was not scaled, and has no other scaling; leave out {option}."
         )
     if data.sample is not None:
-        names = None if treatment.by_position else features.kept_columns or features.numbered
+        names = features.kept_columns or features.numbered if by_name else None
         source = match_features(data.source, names, features.width if features.kept is None else len(features.kept))
-        return Dataset(source, treatment, features if features.is_known else data.sample.features, data.sample)
-    if not features.is_known and data.source.width != features.width and not features.names and features.kept is None:
-        return Dataset(data.source, treatment)  # empty features may make up the difference
-    source = match_features(data.source, None if treatment.by_position else features.names, features.width, what)
-    if treatment.feature_weights is not None and source.schema.columns != data.columns:
-        own = dict(zip(data.columns or (), treatment.feature_weights, strict=True))
-        treatment = replace(treatment, feature_weights=np.array([own[name] for name in source.schema.columns or ()]))
-    return Dataset(source, treatment, features)
+        return Dataset(source, options, weights, features if features.is_known else data.sample.features, data.sample)
+    like: Features | None = features
+    source = data.source
+    if not features.is_known and source.width != features.width and not features.names and features.kept is None:
+        like = None  # empty features may make up the difference
+    else:
+        source = match_features(source, features.names if by_name else None, features.width, what)
+    if weights is not None and source.schema.columns != data.columns:
+        own = dict(zip(data.columns or (), weights, strict=True))
+        weights = np.array([own[name] for name in source.schema.columns or ()])
+    matched = Dataset(source, options, weights, like)
+    matched.reopen = data.reopen
+    return matched

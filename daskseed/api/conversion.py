@@ -12,7 +12,7 @@ from daskseed.outputs import conversion
 
 def convert(X: Any, path: str | os.PathLike[str], overwrite: bool, progress: bool) -> Report:
     data = read(X)
-    if data.treatment.standardize or data.treatment.feature_weights is not None:
+    if data.options.standardize or data.feature_weights is not None:
         raise ArgumentError(
             "a converted store keeps the data's own units; scale it when you cluster it, with standardize=True."
         )

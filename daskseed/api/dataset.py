@@ -1,22 +1,26 @@
 """`Dataset`, which is what `read` returns."""
 
 import logging
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from dask.utils import format_bytes
 
 from daskseed.api.arguments import check_centers
-from daskseed.api.features import Features
+from daskseed.api.features import Features, plain_filters
 from daskseed.api.reprs import html_table
 from daskseed.engine.counts import NoRowLeftError
 from daskseed.engine.job import Job
 from daskseed.errors import ArgumentError
+from daskseed.files.archive import address
+from daskseed.kernels.keyed import Randomness
 from daskseed.methods import preparing
+from daskseed.methods.identity import spot_check
 from daskseed.sources.gaps import imputed, without_empty_features
 from daskseed.sources.names import listing
+from daskseed.sources.options import Options
 from daskseed.sources.source import Source
 
 if TYPE_CHECKING:
@@ -30,17 +34,6 @@ T = TypeVar("T")
 logger = logging.getLogger("daskseed")
 
 _IN_REPR = ("features", "id", "scaling")
-
-
-@dataclass(frozen=True, eq=False)
-class Treatment:
-    """What `read` was told to do with the values, whatever their format."""
-
-    standardize: bool = False
-    missing: str | None = None
-    feature_weights: np.ndarray | None = None
-    by_position: bool = False
-    reading: Mapping[str, Any] = field(default_factory=dict)  # the options for a model to remember
 
 
 class Dataset:
@@ -59,17 +52,21 @@ class Dataset:
     def __init__(
         self,
         source: Source,
-        treatment: Treatment | None = None,
+        options: Options | None = None,
+        feature_weights: np.ndarray | None = None,
         like: Features | None = None,
         sample: "Sample | None" = None,
     ) -> None:
         self.source = source
-        self.treatment = treatment or Treatment()
+        self.options = options or Options()
+        self.feature_weights = feature_weights
+        self.reopen: Callable[[Features], Dataset] | None = None  # with what a model remembers, too
         self.sample = sample  # if the rows are those of one
         self._like = like  # the features of the model or sample that the data is opened for
         # Each of these costs a read, so it is kept once it is known.
         self._kept: np.ndarray | None = None
         self._features: Features | None = None
+        self._spots: str | None = None
         self._array: dask.array.Array | None = None
 
     @property
@@ -108,8 +105,8 @@ class Dataset:
             "type": f"{source.stored_type}, measured as {source.dtype}",
             "non-zeros": "" if source.nonzeros is None else f"{source.nonzeros:,.1f} a row",
             "size": f"{format_bytes(int(plan.n_rows * source.row_bytes))} as floats",
-            "missing values": "take their feature's mean" if self.treatment.missing == "impute" else gaps,
-            "scaling": "standardised" * self.treatment.standardize,
+            "missing values": "take their feature's mean" if self.options.missing == "impute" else gaps,
+            "scaling": "standardised" * self.options.standardize,
             "blocks": f"{plan.n_blocks:,} of up to {plan.largest:,} rows ({block_size})",
         }
         return {name: value for name, value in facts.items() if value}
@@ -124,6 +121,7 @@ class Dataset:
         from daskseed.engine.arrays import usable_rows
 
         self.source.origin.check_unchanged(new_files_count=True)
+        self._forget_if_changed()
         if self._array is None or not self.source.skips_missing:
             self._array = self.attempt(lambda: usable_rows(self.prepared(Job(self.source))))
         return self._array
@@ -165,6 +163,7 @@ class Dataset:
 
     def attempt(self, work: Callable[[], T]) -> T:
         """Do some work on this data. If its first read finds features that no row has, do it again without them."""
+        self._forget_if_changed()
         try:
             return work()
         except NoRowLeftError as error:
@@ -182,21 +181,44 @@ class Dataset:
         finally:
             self.source = source
 
+    def _forget_if_changed(self) -> None:
+        """A Zarr store or an array can be rewritten unnoticed, so a few rows tell whether its means still hold."""
+        has_means = self.options.standardize or self.options.missing == "impute"
+        if has_means and self._like is None and not self.source.origin.files and not self.source.graph:
+            spots = spot_check(Job(self.source))
+            if spots != self._spots:
+                self._features = self._array = None
+            self._spots = spots
+
     @property
     def _may_have_empty_features(self) -> bool:
         """In a table, such a column is more likely a mistake."""
         return self.source.skips_missing and self.source.nonzeros is None and not self.source.schema.is_table
 
+    def marks(self, job: Job, may_look: bool) -> tuple[str, ...]:
+        """What tells these rows from others, so that none is taken in twice. Rows in memory have no marks.
+
+        A file is known by its place, size and time. A store has no such signs; it `may_look` at a few of its rows.
+        """
+        if self.sample is not None:
+            return self.sample.marks
+        origin = self.source.origin
+        places: list[Any] = [(file.real_name, file.size, file.version) for file in origin.files]
+        if not places and origin.location and may_look:
+            places = [(address(origin.location), job.n_rows, spot_check(job))]
+        choice = (self.options.component, plain_filters(self.options.filters))
+        return tuple(f"{Randomness(0).child(place, choice).key:x}" for place in places)
+
     def features(self, job: Job) -> Features:
         """How the features are prepared. The first call may read the data to learn that."""
         if self._features is None:
             self._features = self._like if self._like and self._like.is_known else self._learn(job)
-            if self._features.fill is None and self.treatment.missing == "impute":
+            if self._features.fill is None and self.options.missing == "impute":
                 # A model that was fitted without gaps has no means, so this data gives its own.
                 source = self._selected(job.source, self._features)
                 moments = preparing.moments_with_gaps(replace(job, source=source))
                 self._features = replace(self._features, fill=np.where(moments.counts, moments.mean, np.nan))
-        weights = self.treatment.feature_weights
+        weights = self.feature_weights
         if weights is None or (self._like and self._like.is_known):
             return self._features
         kept = weights if self._features.kept is None else weights[self._features.kept]
@@ -210,7 +232,7 @@ class Dataset:
         source = job.source
         if self.sample is None:  # whose rows are chosen and filled in already
             source = self._selected(source, features)
-            if features.fill is not None and self.treatment.missing in (None, "impute"):
+            if features.fill is not None and self.options.missing in (None, "impute"):
                 source = imputed(source, features.fill)
         space = replace(job.space, scaling=features.scaling)
         return replace(job, source=source, space=space if source.nonzeros is None else space.for_sparse_rows())
@@ -223,10 +245,10 @@ class Dataset:
 
     def _learn(self, job: Job) -> Features:
         source = job.source
-        features = Features.of(source, self.treatment.reading)
+        features = Features.of(source, self.options)
         known = self._like.kept if self._like and self._like.kept is not None else self._kept
         moments = None
-        if self.treatment.missing == "impute":
+        if self.options.missing == "impute":
             moments = preparing.moments_with_gaps(job)
             kept = np.flatnonzero(moments.counts) if known is None else known
             moments = moments.take(kept)
@@ -236,7 +258,7 @@ class Dataset:
         elif self._may_have_empty_features and features.axes and len(features.axes.sizes) > 1:
             # A field is likely to have some, and a few rows show them for less than a read.
             features = replace(features, kept=preparing.find_features_with_values(job))
-        if not self.treatment.standardize:
+        if not self.options.standardize:
             return features
         moments = moments or preparing.moments_of(replace(job, source=self._selected(source, features)))
         return replace(features, scaling=preparing.standardising(moments))

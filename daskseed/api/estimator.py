@@ -19,7 +19,15 @@ from daskseed.api.fitted import FittedMethods
 from daskseed.api.inits import resolve_init
 from daskseed.api.jobs import center_points, check_k, finish, run_job
 from daskseed.api.model import Model
-from daskseed.api.model_file import given_centers, load_model, save_model
+from daskseed.api.model_file import (
+    FITTED,
+    content_of_old_pickle,
+    fitted_content,
+    given_centers,
+    load_model,
+    restore_fitted,
+    save_model,
+)
 from daskseed.api.results import on_grid
 from daskseed.engine.job import Job, Purpose, Report
 from daskseed.engine.weights import Weights
@@ -31,7 +39,7 @@ from daskseed.methods.checkpoint import Checkpoint, saved_seed
 from daskseed.methods.fit import Callback, fit
 from daskseed.methods.growth import grow
 from daskseed.methods.lloyd import LloydOptions, Run
-from daskseed.methods.solution import Solution, costs_by_weight
+from daskseed.methods.solution import Solution
 from daskseed.summaries.values import assemble
 
 _CLUSTER_SAMPLE_SIZE = 10_000
@@ -114,6 +122,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
     cluster_sizes_: np.ndarray
     cluster_weights_: np.ndarray
     n_skipped_: int
+    _revisions: dict[str, str]  # of the files that it was loaded from or saved to
 
     def __init__(
         self,
@@ -201,7 +210,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
             run = fit(job, k, start.function, n_init, options, self.callback, checkpoint)
 
             assert run.best is not None
-            self._take(run.best, run.n_iter, job, data.features(job))
+            features = data.features(job)
+            is_weighted = features.is_weighted or sample_weight is not None
+            features = replace(features, marks=data.marks(job, may_look=False), is_weighted=is_weighted)
+            self._take(run.best, run.n_iter, job, features)
             return run, finish("KMeans", job)
 
         run, report = run_job(work, X, sample_weight, self.metric, random_state, self.progress, self.memory_budget)
@@ -244,13 +256,19 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
             raise ArgumentError(
                 "n_clusters or metric has changed since the model was fitted; call fit to start afresh."
             )
-        job, data = old.open_job(X, Purpose.MEASURE, sample_weight)
+        job, data = old.open_job(X, Purpose.FIT, sample_weight)
         old.features.check_weighted(sample_weight is not None or data.source.weights is not None, "model")
+        features = old.features if old.features.is_known else data.features(job)
+        features = features.with_marks(data.marks(job, may_look=True), data.source.origin.name, "model")
+        features = replace(features, is_weighted=features.is_weighted or sample_weight is not None)
+        revisions = self._revisions
         before = center_points(job, old.centers)
         totals = (self.cluster_sizes_, self.cluster_weights_, self._costs)
         earlier = Solution(old.centers, self.inertia_, *totals, sketch=self._sketch)
         grown = grow(job, earlier, self._lloyd_options())
-        self._take(grown, grown.step, job, old.features if old.features.is_known else data.features(job))
+        self._take(grown, grown.step, job, features)
+        self._revisions = revisions
+        self._is_updated = True
         self.n_skipped_ += int(earlier.sizes.sum())
         self.center_shifts_ = job.space.distance(paired_costs(before, job.space.embed(grown.centers), job.space.norm))
         report = finish("partial_fit", job, seeded=False)
@@ -278,6 +296,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
 
     def _remember(self, metric: str, features: Features) -> None:
         self._metric = metric
+        self._revisions = {}
+        self._is_updated = False
         self._features = features
         self.n_features_in_ = features.width
         self.__dict__.pop("feature_names_in_", None)
@@ -319,7 +339,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
     def from_centers(cls, centers: Any, metric: str = "euclidean", **params: Any) -> Self:
         """A model that is ready to predict, from centres that were found elsewhere.
 
-        Centres do not say how their data was scaled, so pass data that `read` scales in the same way.
+        Those from `named_centers` or ``daskseed seed`` bring their scaling along. A plain array does not, so
+        pass data that `read` scales in the same way.
 
         Parameters
         ----------
@@ -374,24 +395,27 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         return len(self.cluster_centers_)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Leave out a lazy ``labels_`` whose graph could hold the data, or the keys to it."""
+        """What is fitted pickles as it is saved. A lazy ``labels_`` is left out if it could hold the data, or keys."""
         state = dict(super().__getstate__())
         if not state.get("_labels_pickle", True):
             state.pop("labels_", None)
         if dask.is_dask_collection(self.init):
             state["init"] = np.asarray(self.init)
+        if "_features" in state:
+            for name in ("_features", "_costs", "_sketch", *(f"{name}_" for name in FITTED)):
+                del state[name]
+            state["_fitted"] = fitted_content(self)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A model that 0.1.0 pickled lacks the later parameters, and holds only the names and scaling of its data."""
-        state = {"effort": 1.0, "n_probe": None} | state
-        if "_scaling" in state:
-            columns = tuple(state.get("feature_names_in_", ())) or None
-            state["_features"] = Features(state["n_features_in_"], columns, scaling=state.pop("_scaling"))
-            state["cluster_weights_"] = state["cluster_sizes_"].astype(np.float64)
-        if "inertia_" in state and "_costs" not in state:
-            state |= {"_costs": costs_by_weight(state["inertia_"], state["cluster_weights_"]), "_sketch": None}
+        """An earlier release's pickle lacks the later parameters."""
+        state = KMeans().get_params() | state
+        content = content_of_old_pickle(state) if "inertia_" in state else state.pop("_fitted", None)
         super().__setstate__(state)
+        if content is not None:
+            updates = {name: state[name] for name in ("_revisions", "_is_updated") if name in state}
+            restore_fitted(self, content, state["_metric"])
+            self.__dict__.update(updates)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

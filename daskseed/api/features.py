@@ -1,6 +1,7 @@
 """What a model or a sample remembers of the data that it came from, so that other data is measured alike."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,7 +11,22 @@ from daskseed.errors import MismatchError
 from daskseed.extras import require
 from daskseed.kernels.metrics import Scaling
 from daskseed.sources.names import listing
+from daskseed.sources.options import CSV_OPTIONS, TABLE_OPTIONS, Options
 from daskseed.sources.source import Source
+
+SCALING_NOTE = "daskseed_scaling"
+"""The attribute in which named centres say how their data was scaled."""
+_REMEMBERED = ("component", "feature_dim", "nodata", "absent_chunks", "missing", *TABLE_OPTIONS, *CSV_OPTIONS)
+
+
+def plain_filters(value: Any) -> Any:
+    """Filters as JSON can hold them. A value of another type becomes text, which its column reads back."""
+    if isinstance(value, tuple):
+        return list(map(plain_filters, value))
+    value = value.item() if isinstance(value, np.number | np.bool_) else value
+    if isinstance(value, bytes):
+        return {"hex": value.hex()}
+    return value if isinstance(value, int | float | None) else str(value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +62,8 @@ class Axes:
 
 @dataclass(frozen=True, eq=False)
 class Features:
+    """What the rows mean. It travels whole from `read` to a sample, to a model, and to their files."""
+
     width: int
     columns: tuple[str, ...] | None = None
     numbered: tuple[str, ...] | None = None  # what features without names were known by
@@ -55,10 +73,17 @@ class Features:
     scaling: Scaling | None = None
     reading: Mapping[str, Any] = field(default_factory=dict)  # options of `read`
     is_known: bool = True  # False for bare centres: then the data that they are applied to says how it is scaled
+    is_weighted: bool = False  # by `sample_weight`
+    marks: tuple[str, ...] = ()  # of the data that has been taken in
 
     @staticmethod
-    def of(source: Source, reading: Mapping[str, Any]) -> "Features":
+    def of(source: Source, options: Options) -> "Features":
         schema = source.schema
+        reading = {name: getattr(options, name) for name in _REMEMBERED if name in options.given | options.remembered}
+        if schema.grid is None:  # the model's own names find the columns
+            reading.pop("columns", None)
+        if reading.pop("filters", None):
+            reading["filters"] = plain_filters(options.filters)
         return Features(
             source.width,
             schema.columns,
@@ -66,6 +91,18 @@ class Features:
             Axes.of(source),
             reading=reading,
         )
+
+    def without_options(self, names: Collection[str]) -> "Features":
+        return replace(self, reading={name: value for name, value in self.reading.items() if name not in names})
+
+    def with_marks(self, marks: Sequence[str], name: str, what: str) -> "Features":
+        """These features, once the rows with these marks have been taken in."""
+        if not set(marks).isdisjoint(self.marks):
+            raise MismatchError(
+                f"the {what} has taken in rows of {name or 'this sample'} already, which would count twice; "
+                "pass only what is new."
+            )
+        return replace(self, marks=(*self.marks, *marks))
 
     @property
     def names(self) -> tuple[str, ...] | None:
@@ -86,14 +123,20 @@ class Features:
     def named(self, centers: np.ndarray) -> Any:
         """A DataArray for a cube, and else a DataFrame."""
         whole = self.whole(centers)
+        notes = {}
+        if self.scaling is not None:
+            scaling = {name: values.tolist() for name, values in vars(self.scaling).items()}
+            notes[SCALING_NOTE] = json.dumps(scaling | {"columns": self.columns})
         if self.axes is None:
             pd = require("pandas", "tables")
-            return pd.DataFrame(whole, pd.RangeIndex(len(whole), name="cluster"), self.columns)
+            table = pd.DataFrame(whole, pd.RangeIndex(len(whole), name="cluster"), self.columns)
+            table.attrs = notes
+            return table
         axes = self.axes
         dim = "cluster" + "_" * ("cluster" in {*axes.sizes, *axes.coordinates})
         coordinates = {dim: np.arange(len(whole)), **axes.coordinates}
         values = whole.reshape(-1, *axes.sizes.values())
-        return require("xarray", "xarray").DataArray(values, coordinates, [dim, *axes.sizes], axes.name)
+        return require("xarray", "xarray").DataArray(values, coordinates, [dim, *axes.sizes], axes.name, notes)
 
     def check_same(self, other: "Features") -> None:
         """Refuse to merge samples that were not measured alike."""
@@ -116,11 +159,17 @@ class Features:
                 f"the {what} was made with weight={self.reading['weight']!r}, but the new rows have no weights; "
                 "name their column with weight=."
             )
+        if self.is_weighted and not is_weighted:
+            raise MismatchError(
+                f"the {what} was made with sample_weight, but the new rows have no weights; give them some, "
+                "even if all are 1."
+            )
 
     def content(self) -> dict[str, Any]:
         """As entries of an archive."""
         content: dict[str, Any] = {"width": self.width, "columns": self.columns, "numbered": self.numbered}
         content |= {"kept": self.kept, "fill": self.fill, "reading": self.reading, "is_known": self.is_known}
+        content |= {"is_weighted": self.is_weighted, "marks": self.marks}
         content |= vars(self.scaling) if self.scaling else {}
         if axes := self.axes:
             content["axes"] = [axes.name, axes.sizes, {name: dims for name, (dims, _) in axes.coordinates.items()}]
@@ -139,9 +188,8 @@ class Features:
             coordinates = {key: (own, content[f"coordinate.{i}"]) for i, (key, own) in enumerate(dims.items())}
             features = replace(features, axes=Axes(name, sizes, coordinates))
         scaling = Scaling(content["offset"], content["scale"]) if "scale" in content else None
-        return replace(
-            features, scaling=scaling, reading=content.get("reading", {}), is_known=content.get("is_known", True)
-        )
+        later = {name: content[name] for name in ("reading", "is_known", "is_weighted") if name in content}
+        return replace(features, scaling=scaling, marks=tuple(content.get("marks", ())), **later)
 
 
 def _are_equal(a: Any, b: Any) -> bool:

@@ -99,8 +99,13 @@ class FittedMethods(TransformerMixin):
         storage_options : dict, optional
             Passed to fsspec, for a URL. By default, one in the data's own bucket has the data's.
         """
-        options = {name: value for name, value in locals().items() if name != "self"}
-        self._model.write_labels(**options)
+        contents: dict[str, Any] = {
+            "distances": distances,
+            "n_nearest": n_nearest,
+            "grouped": grouped,
+            "features": features,
+        }
+        self._model.write_labels(X, path, overwrite=overwrite, storage_options=storage_options, **contents)
 
     def describe(self, X: Any, n_examples: int = 5, sample_weight: Any = None) -> Any:
         """What each cluster is like, in one read.

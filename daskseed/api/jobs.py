@@ -91,7 +91,7 @@ def _weigh(data: Dataset, sample_weight: Any) -> tuple[Source, Weights]:
     source = data.source
     if sample_weight is not None and data.sample is not None:
         raise ArgumentError("a sample has weights of its own; give sample_weight when you draw it.")
-    if sample_weight is not None and source.weights is not None and "weight" in data.treatment.reading:
+    if sample_weight is not None and source.weights is not None and "weight" in data.options.given:
         raise ArgumentError("the data was read with weight=, and sample_weight is given too; leave out one of the two.")
     frame = source.schema.frame
     if frame is not None and frame.matches_by_index(sample_weight):

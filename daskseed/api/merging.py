@@ -17,13 +17,19 @@ from daskseed.kernels.rows import as_dense, is_sparse, like, stack
 _MOST_ITEMS = 1000
 
 
-def sample_of(job: Job, data: Dataset, k: int, size: int | None) -> Sample:
+def is_weighted(job: Job, data: Dataset) -> bool:
+    """Whether the user gave `sample_weight`."""
+    return job.loader.weights is not None and data.source.weights is None
+
+
+def sample_of(job: Job, data: Dataset, k: int, size: int | None, is_added: bool = False) -> Sample:
     from daskseed.methods.seed import draw_rows
 
     rows, weights, size = draw_rows(job, k, size)
     is_whole = job.n_rows <= size
     if data.sample is None:
-        return Sample(rows, weights, k, job.space.metric, job.n_rows, data.features(job), is_whole, size)
+        features = replace(data.features(job), marks=data.marks(job, is_added), is_weighted=is_weighted(job, data))
+        return Sample(rows, weights, k, job.space.metric, job.n_rows, features, is_whole, size)
     return replace(data.sample, rows=rows, weights=weights, k=k, size=size, is_whole=is_whole and data.sample.is_whole)
 
 
@@ -60,10 +66,10 @@ def merged(items: Sequence[Dataset], job_for: Callable[[Dataset], Job], size: in
         added = data.sample
         if added is None:
             job = job_for(data).branch("new", total.n_rows)
-            added = sample_of(job, data, k, size)
+            added = sample_of(job, data, k, size, is_added=True)
             new_rows += job.n_rows
             rows_read += job.n_rows * job.report().reads
-        union = _union(total, added).dataset()
+        union = _union(total, added, data.source.origin.name).dataset()
         total = sample_of(job_for(union).branch("union", total.n_rows), union, k, size)
     source = total.dataset().source
     origin = replace(source.origin, inputs=tuple(name for data in items for name in data.source.origin.inputs))
@@ -71,12 +77,14 @@ def merged(items: Sequence[Dataset], job_for: Callable[[Dataset], Job], size: in
     return Dataset(source, like=total.features, sample=total)
 
 
-def _union(first: Sample, second: Sample) -> Sample:
+def _union(first: Sample, second: Sample, name: str) -> Sample:
     rows = second.rows if is_sparse(first.rows) == is_sparse(second.rows) else like(first.rows, as_dense(second.rows))
     return replace(
         first,
         rows=stack([first.rows, rows]),
         weights=np.append(first.weights, second.weights),
+        features=replace(first.features, marks=first.marks).with_marks(second.marks, name, "merged sample"),
+        based_on=first.based_on | second.based_on,
         n_rows=first.n_rows + second.n_rows,
         is_whole=first.is_whole and second.is_whole,
     )

@@ -37,23 +37,23 @@ class Model:
     progress: bool = False
     memory_budget: int | str | None = None
 
-    def open(self, X: Any, **options: Any) -> Dataset:
+    def open(self, X: Any, purpose: Purpose, **options: Any) -> Dataset:
         """The data with the model's features, in the model's order."""
         if lists_samples(X):
             _, X = open_job(X, None, self.metric, 0, self.progress, self.memory_budget)
-        return open_like(X, self.features, options)
+        return open_like(X, self.features, options, purpose=purpose)
 
     def open_job(self, X: Any, purpose: Purpose, sample_weight: Any = None) -> tuple[Job, Dataset]:
         if isinstance(X, Dataset):
             X.source.origin.check_unchanged(new_files_count=True)
         return open_job(
-            self.open(X),
+            self.open(X, purpose),
             sample_weight,
             self.metric,
             0,
             self.progress,
             self.memory_budget,
-            purpose=purpose,
+            purpose=Purpose.MEASURE if purpose is Purpose.FIT else purpose,  # a day may have few usable rows
             is_fresh=True,
         )
 

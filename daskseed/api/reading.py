@@ -1,23 +1,19 @@
 """`read`, which holds every option about the data."""
 
-import codecs
-import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
-import numpy as np
-
-from daskseed.api.arguments import check_choice, check_count
-from daskseed.api.dataset import Dataset, Treatment
+from daskseed.api.dataset import Dataset
+from daskseed.api.features import Features
+from daskseed.api.read_options import check_options
 from daskseed.api.sampled import is_sample, open_sample
 from daskseed.engine.scheduler import with_known_length
 from daskseed.errors import ArgumentError
 from daskseed.sources.feature_weights import open_feature_weights
 from daskseed.sources.opening import open_source
-from daskseed.sources.options import CSV_OPTIONS, ORDER_OPERATORS, SET_OPERATORS, Condition, ModelFeatures, Options
-
-_OPERATORS = ("==", "=", "!=", *ORDER_OPERATORS, *SET_OPERATORS)
+from daskseed.sources.options import Options
 
 
 def read(
@@ -102,162 +98,45 @@ def read(
     >>> daskseed.read([[1, 2], [3, float("nan")], [5, 6]], missing="skip").array.shape
     (2, 2)
     """
-    given = {name: value for name, value in locals().items() if name != "source"}
-    return open_dataset(source, given)
+    named: dict[str, Any] = {"component": component, "columns": columns, "id": id, "weight": weight, "filters": filters}
+    named |= {"feature_dim": feature_dim, "feature_weight": feature_weight, "missing": missing, "nodata": nodata}
+    named |= {"absent_chunks": absent_chunks, "standardize": standardize, "match": match, "header": header}
+    named |= {"sep": sep, "decimal": decimal, "encoding": encoding, "storage_options": storage_options}
+    return open_dataset(source, named)
 
 
-def open_dataset(
-    data: Any, given: Mapping[str, Any], model: ModelFeatures | None = None, remembered: Mapping[str, Any] | None = None
-) -> Dataset:
+def open_dataset(data: Any, given: Mapping[str, Any], like: Features | None = None) -> Dataset:
     """`read`, with its keywords in a mapping.
 
-    Data that is opened for a model need hold only its features, and takes the `remembered` keywords where they apply.
+    Data that is opened `like` a model's need hold only its features, and takes the options that the model remembers.
     """
     given = {name: value for name, value in given.items() if not _is_default(value, _DEFAULTS[name])}
-    settings = _DEFAULTS | dict(remembered or {}) | given
-    storage_options = settings["storage_options"]
+    storage_options = given.pop("storage_options", None)
     if not isinstance(storage_options, Mapping | None):
         raise ArgumentError("storage_options must be a dict; parse JSON text with json.loads.")
     if isinstance(data, Dataset) or is_sample(data, storage_options):
-        if set(given) - {"storage_options"}:
+        if given:
             raise ArgumentError(
                 "this data has been through daskseed.read already; give all the options in that one call."
             )
         return open_sample(data, storage_options)
-    by_position = check_choice("match", settings["match"], ("name", "position")) == "position"
-    missing = settings["missing"]
-    missing = None if missing is None else check_choice("missing", missing, ("raise", "skip", "impute"))
-    options = _checked_options(settings, ModelFeatures(None) if model and by_position else model)
-    options = replace(
-        options, missing="skip" if missing == "impute" else missing, remembered=frozenset(remembered or ())
-    )
+
+    remembered = {name: value for name, value in (like.reading if like else {}).items() if name not in given}
+    options = Options(**check_options(remembered | given), given=frozenset(given), remembered=frozenset(remembered))
+    if like:
+        options = replace(options, model_names=like.names or () if options.match == "name" else ())
     source = with_known_length(open_source(data, options, storage_options))
     if options.missing is not None:
-        source = replace(source, missing=options.missing)
-    weights = None if settings["feature_weight"] is None else open_feature_weights(settings["feature_weight"], source)
-    reading = {name: getattr(options, name) for name in _REMEMBERED if name in given} | (
-        {"missing": missing} if missing else {}
-    )
-    if source.schema.grid is None:  # the model's own names find the columns
-        reading.pop("columns", None)
-    return Dataset(source, Treatment(bool(settings["standardize"]), missing, weights, by_position, reading))
+        source = replace(source, missing="raise" if options.missing == "raise" else "skip")
+    weights = None if options.feature_weight is None else open_feature_weights(options.feature_weight, source)
+    dataset = Dataset(source, options, weights)
+    if not hasattr(data, "__next__") and not hasattr(data, "read_next_batch"):
+        dataset.reopen = partial(open_dataset, data, given | {"storage_options": storage_options})
+    return dataset
 
 
-# What a model keeps. Filters choose the rows to learn from, and not those to label; storage options hold keys.
-_REMEMBERED = ("component", "columns", "id", "weight", "feature_dim", "nodata", "absent_chunks", *CSV_OPTIONS)
 _DEFAULTS: dict[str, Any] = dict(read.__kwdefaults__ or {})
 
 
 def _is_default(value: Any, default: Any) -> bool:
     return value is default or (isinstance(value, str) and value == default)
-
-
-def _checked_options(settings: Mapping[str, Any], model: ModelFeatures | None) -> Options:
-    return Options(
-        component=_text("component", settings["component"]),
-        columns=_names("columns", settings["columns"]),
-        id=_names("id", settings["id"]),
-        weight=None if settings["weight"] is None else _one_name("weight", settings["weight"]),
-        filters=_filters(settings["filters"]),
-        feature_dim=_dims(settings["feature_dim"]),
-        header=_header(settings["header"]),
-        sep=_mark("sep", settings["sep"], r"\s+", r"\t"),
-        decimal=_mark("decimal", settings["decimal"]),
-        encoding=_encoding(settings["encoding"]),
-        nodata=_no_data(settings["nodata"]),
-        absent_chunks=check_choice("absent_chunks", settings["absent_chunks"], ("raise", "fill", "skip")),
-        model=model,
-    )
-
-
-def _text(option: str, value: Any) -> str | None:
-    if not isinstance(value, str | None):
-        raise ArgumentError(f"{option}={value!r} is not text; give one name.")
-    return value
-
-
-def _one_name(option: str, value: Any) -> str:
-    if not isinstance(value, str | numbers.Integral):
-        raise ArgumentError(f"{option}= takes the name of a column or variable; pass values as sample_weight.")
-    return str(value)
-
-
-def _several(value: Any) -> list[Any]:
-    return list(value) if np.iterable(value) and not isinstance(value, str) else [value]
-
-
-def _names(option: str, value: Any) -> tuple[str, ...] | None:
-    if value is None:
-        return None
-    names = tuple(map(str, _several(value)))
-    if not names or len(set(names)) < len(names):
-        raise ArgumentError(f"{option}={list(names)!r} is empty or repeats a name; name each column once.")
-    return names
-
-
-def _dims(value: Any) -> tuple[str | int, ...] | None:
-    if value is None:
-        return None
-    dims = _several(value)
-    if not dims or not all(isinstance(dim, str | numbers.Integral) for dim in dims):
-        raise ArgumentError(f"feature_dim={value!r} names no axis; give a name or a number, or several.")
-    return tuple(dim if isinstance(dim, str) else int(dim) for dim in dims)
-
-
-def _condition(condition: Any) -> Condition:
-    is_triple = isinstance(condition, list | tuple) and len(condition) == 3 and isinstance(condition[1], str)
-    if not is_triple or condition[1].lower() not in _OPERATORS:
-        raise ArgumentError(
-            f"filters= holds {condition!r}, which is not a column, an operator and a value, such as "
-            f'("lang", "==", "en"); the operators are {", ".join(_OPERATORS)}.'
-        )
-    name, operator, value = condition
-    takes_several = operator.lower() in SET_OPERATORS
-    if takes_several != (np.iterable(value) and not isinstance(value, str | bytes)):
-        raise ArgumentError(f"in filters=, {operator!r} takes {'a list of values' if takes_several else 'one value'}.")
-    return str(name), operator.lower(), tuple(value) if takes_several else value
-
-
-def _filters(value: Any) -> tuple[tuple[Condition, ...], ...] | None:
-    if value is None:
-        return None
-
-    def depth(item: Any) -> int:
-        return 1 + depth(item[0]) if isinstance(item, list | tuple) and item else 0
-
-    if isinstance(value, list | tuple) and not value:
-        return None
-    groups = value if depth(value) > 2 else [value] if depth(value) == 2 else [[value]]
-    return tuple(tuple(map(_condition, _several(group))) for group in groups)
-
-
-def _header(value: Any) -> bool | int | None:
-    if isinstance(value, str) and value == "infer":
-        return None
-    if value is None or isinstance(value, bool | np.bool_):
-        return bool(value)
-    return check_count("header", value, least=0)
-
-
-def _mark(option: str, value: Any, *others: str) -> str | None:
-    is_character = isinstance(value, str) and len(value) == 1 and value.isascii() and value not in '"\r\n'
-    if value is not None and not is_character and value not in others:
-        raise ArgumentError(f'{option}={value!r} is not one plain character; use one such as ",".')
-    return value
-
-
-def _encoding(value: Any) -> str | None:
-    try:
-        name = None if value is None else codecs.lookup(value).name
-        "".encode(name or "utf-8")
-    except (LookupError, TypeError):
-        raise ArgumentError(f'encoding={value!r} is not known; use one such as "utf-8" or "cp1252".') from None
-    return name
-
-
-def _no_data(value: Any) -> float | Literal[False] | None:
-    if value is None or value is False:
-        return value
-    if value is True or not isinstance(value, numbers.Real):
-        raise ArgumentError(f"nodata={value!r} is not a number; give the value that means no data, or False for none.")
-    return int(value) if isinstance(value, numbers.Integral) else float(value)

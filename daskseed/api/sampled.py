@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,11 @@ from daskseed.api.dataset import Dataset
 from daskseed.api.features import Features
 from daskseed.api.reprs import html_table
 from daskseed.errors import ArgumentError
-from daskseed.files.archive import archive_format, read_archive, write_archive
+from daskseed.files.archive import address, archive_format, read_archive, write_archive
 from daskseed.files.kinds import SAMPLE
 from daskseed.files.location import Location
 from daskseed.files.output import Output
+from daskseed.kernels.keyed import Randomness, row_digests
 from daskseed.kernels.rows import is_sparse
 from daskseed.sources.formats import FORMATS
 from daskseed.sources.listing import list_files
@@ -29,6 +30,7 @@ from daskseed.sources.source import Source
 
 _DATA_SUFFIXES = (".zarr", *(suffix for format in FORMATS for suffix in format.suffixes if suffix != ".npz"))
 _SAVED = ("weights", "k", "metric", "n_rows", "is_whole", "size")
+_MARKED_ROWS = 1000
 _CSR_PARTS = ("data", "indices", "indptr")
 
 
@@ -57,6 +59,13 @@ class Sample:
     features: Features
     is_whole: bool  # no row was left out
     size: int  # the most rows that it was to have
+    based_on: dict[str, str] = field(default_factory=dict)  # the revisions of the files of samples that it came from
+
+    @property
+    def marks(self) -> tuple[str, ...]:
+        """Those of its data; or if that had none, one of its own rows."""
+        digests = row_digests(self.rows[:: 1 + len(self) // _MARKED_ROWS]).tolist()
+        return self.features.marks or (f"{Randomness(0).child(self.n_rows, digests).key:x}",)
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -94,7 +103,8 @@ class Sample:
         rows = {name: getattr(self.rows, name) for name in _CSR_PARTS} if is_sparse(self.rows) else {"rows": self.rows}
         content = {name: getattr(self, name) for name in _SAVED}
         output = sample_output(Location(path, storage_options), overwrite)
-        write_archive(output, rows | content | self.features.content())
+        revision = write_archive(output, rows | content | self.features.content(), self.based_on)
+        self.based_on[address(output.location)] = revision
 
     def dataset(self, origin: Origin | None = None) -> Dataset:
         source = open_source(self.rows, Options())
@@ -157,7 +167,12 @@ def open_sample(item: Any, storage_options: Mapping[str, Any] | None = None) -> 
     if rows is None:
         shape = (len(content["weights"]), features.width if features.kept is None else len(features.kept))
         rows = scipy.sparse.csr_array(tuple(content[name] for name in _CSR_PARTS), shape)
-    sample = Sample(rows, features=features, **{name: content[name] for name in _SAVED})
+    sample = Sample(
+        rows,
+        features=features,
+        based_on={address(location): content["revision"]},
+        **{name: content[name] for name in _SAVED},
+    )
     return sample.dataset(
         Origin(location.name, (location.name if location.remote else location.url,), location=location)
     )

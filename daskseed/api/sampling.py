@@ -46,7 +46,8 @@ def sample(
     >>> sorted(daskseed.seed([monday, [[10], [11]]], 2).tolist())
     [[0.5], [10.5]]
     """
-    return run_sample(**locals())[0]
+    shared = {"sample_weight": sample_weight, "metric": metric, "progress": progress, "memory_budget": memory_budget}
+    return run_sample(X, k, sample_size, random_state, **shared)[0]
 
 
 def run_sample(

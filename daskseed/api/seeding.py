@@ -38,15 +38,16 @@ def run_method(name: str, arguments: Mapping[str, Any], for_file: bool = False) 
         seeds = method.run(job, k, **options)
         if for_file:
             features = data.features(job)
-            seeds = Seeds(features.whole(seeds.centers), columns=features.columns)
+            seeds = Seeds(features.whole(seeds.centers), columns=features.columns, scaling=features.scaling)
         return seeds, finish(name, job)
 
     return run_job(work, arguments["X"], **shared)
 
 
-def _seeds(name: str, arguments: Mapping[str, Any]) -> Any:
-    seeds, _ = run_method(name, arguments)
-    return (seeds.centers, seeds.row_indices) if arguments.get("return_indices") else seeds.centers
+def _seeds(name: str, X: Any, k: int, shared: tuple[Any, ...], return_indices: bool = False, **options: Any) -> Any:
+    """`shared` has the arguments that every method takes, in the order of `_SHARED`."""
+    seeds, _ = run_method(name, {"X": X, "k": k} | dict(zip(_SHARED, shared, strict=True)) | options)
+    return (seeds.centers, seeds.row_indices) if return_indices else seeds.centers
 
 
 @with_shared_docs
@@ -90,7 +91,8 @@ def seed(
     >>> sorted(daskseed.seed([[0], [1], [10], [11]], 2).tolist())
     [[0.5], [10.5]]
     """
-    return _seeds("seed", locals())
+    shared = (sample_weight, metric, random_state, progress, memory_budget)
+    return _seeds("seed", X, k, shared, sample_size=sample_size, effort=effort)
 
 
 @with_shared_docs
@@ -128,7 +130,8 @@ def kmeans_parallel(
     >>> sorted(daskseed.kmeans_parallel([[0], [1], [10], [11]], 2).tolist())
     [[0.5], [10.5]]
     """
-    return _seeds("kmeans_parallel", locals())
+    shared = (sample_weight, metric, random_state, progress, memory_budget)
+    return _seeds("kmeans_parallel", X, k, shared, oversampling=oversampling, rounds=rounds)
 
 
 @with_shared_docs
@@ -158,7 +161,8 @@ def kmpp(
     >>> sorted(daskseed.kmpp([[0, 0], [0, 0], [9, 9]], 2).tolist())
     [[0.0, 0.0], [9.0, 9.0]]
     """
-    return _seeds("kmpp", locals())
+    shared = (sample_weight, metric, random_state, progress, memory_budget)
+    return _seeds("kmpp", X, k, shared, return_indices)
 
 
 @with_shared_docs
@@ -190,7 +194,8 @@ def kmc2(
     >>> sorted(daskseed.kmc2([[0, 0], [0, 0], [9, 9]], 2).tolist())
     [[0.0, 0.0], [9.0, 9.0]]
     """
-    return _seeds("kmc2", locals())
+    shared = (sample_weight, metric, random_state, progress, memory_budget)
+    return _seeds("kmc2", X, k, shared, return_indices, m=m)
 
 
 @with_shared_docs
@@ -223,7 +228,8 @@ def afkmc2(
     >>> sorted(rows.tolist())
     [0, 1]
     """
-    return _seeds("afkmc2", locals())
+    shared = (sample_weight, metric, random_state, progress, memory_budget)
+    return _seeds("afkmc2", X, k, shared, return_indices, m=m)
 
 
 @with_shared_docs
@@ -262,7 +268,8 @@ def afkmc2_c(
     >>> daskseed.afkmc2_c([[0, 0], [1, 1], [9, 9]], 2).shape
     (2, 2)
     """
-    return _seeds("afkmc2_c", locals())
+    shared = (sample_weight, metric, random_state, progress, memory_budget)
+    return _seeds("afkmc2_c", X, k, shared, return_indices, m=m, cache=cache)
 
 
 def seed_for_cache(cache: str | os.PathLike[str] | None, random_state: RandomState, data: Dataset) -> RandomState:

@@ -47,7 +47,7 @@ def predict(
     file = Output(output, LABELS, settings["overwrite"], stores.inputs(model.path))
     fitted = model.load(progress)._model
     with cluster:
-        report = fitted.write_labels(stores.open(fitted), output, **settings)
+        report = fitted.write_labels(stores.open(fitted, "LABEL"), output, **settings)
         summary.show(report, {"labels": file.name}, output=file.name)
 
 
@@ -81,7 +81,7 @@ def describe(
     picture = Picture(plot, overwrite, inputs) if plot else None
     fitted = model.load(progress)._model
     with cluster:
-        table, report = fitted.describe(stores.open(fitted), n_examples, sample_weight)
+        table, report = fitted.describe(stores.open(fitted, "MEASURE"), n_examples, sample_weight)
     means = [name for name in table if name.startswith("mean_")]
     shown = ["size", "cost", "radius", *means * (len(means) <= _MOST_SHOWN_FEATURES), "examples"]
     summary.say(table[shown].reset_index().to_string(index=False, float_format="{:.4g}".format) + "\n")

@@ -52,13 +52,13 @@ def seed(
         for data in arguments["X"] if isinstance(arguments["X"], list) else [arguments["X"]]:
             file.protect(data.source.origin.inputs)
         seeds, report = run_method(method, {"k": k, **arguments, **settings}, for_file=True)
-        write_centers(file, seeds.centers, seeds.columns)
+        write_centers(file, seeds.centers, seeds.columns, seeds.scaling)
         width = seeds.centers.shape[1]
         lines = {"centres": f"{k:,} × {width:,} by {method}, in {file.name}"}
-        names = [name for name in ("standardize", "feature_weight") if stores.options.get(name)]
-        if names := names + ["metric"] * (arguments["metric"] != "euclidean"):
-            flags = " and ".join(f"--{name.replace('_', '-')}" for name in names)
-            lines["to predict"] = f"give {flags} again, which plain centres do not hold"
+        if seeds.scaling is not None:
+            lines["scaling"] = f"in {file.name}.scaling; keep the two files together"
+        if arguments["metric"] != "euclidean":
+            lines["to predict"] = "give --metric again, which plain centres do not hold"
         summary.show(report, lines, k=k, features=width, method=method, output=file.name)
 
 

@@ -22,16 +22,18 @@ class Stores:
 
         return input_names(*self.paths, *others)
 
-    def open(self, model: "Model | None" = None) -> Any:
+    def open(self, model: "Model | None" = None, purpose: str = "FIT") -> Any:
         """A `Dataset`; or with samples among the paths, a list of those and one `Dataset` for the rest."""
         from daskseed.api.applying import open_like
         from daskseed.api.sampled import is_sample, open_sample, with_patterns_expanded
+        from daskseed.engine.job import Purpose
 
         paths = with_patterns_expanded(self.paths)
         samples = [path for path in paths if is_sample(path)]
         others = [path for path in paths if path not in samples]
         if not samples or len(paths) == 1:
-            return (model.open if model else daskseed.read)(others or samples[0], **self.options)
+            data = others or samples[0]
+            return model.open(data, Purpose[purpose], **self.options) if model else daskseed.read(data, **self.options)
         opened = list(map(open_sample, samples))
         first = opened[0].sample
         assert first is not None

@@ -73,7 +73,7 @@ def read_archive(path: str | os.PathLike[str] | Location, kind: Kind) -> dict[st
                 # NumPy stops at the end of an array, which damage to its shape could bring before the checksum.
                 if damaged := archive.zip.testzip():
                     raise ValueError(f"the checksum of {damaged} is wrong")
-                content = dict(archive) | {"revision": _revision(file)}
+                content: dict[str, Any] = dict(archive) | {"revision": _revision(file)}
             content |= json.loads(str(content.pop("header")))
             if lacking := set(content.get("arrays", ())).difference(content):
                 raise ValueError(f"it lacks {min(lacking)}")

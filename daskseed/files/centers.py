@@ -6,9 +6,14 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from daskseed.errors import ArgumentError
-from daskseed.files.kinds import PLAIN
+from daskseed.files.archive import archive_format, read_archive, write_archive
+from daskseed.files.kinds import PLAIN, SCALING
+from daskseed.files.location import Location
 from daskseed.files.output import Output
 from daskseed.files.spreadsheet import as_text
+from daskseed.kernels.metrics import Scaling
+
+_SCALING_SUFFIX = ".scaling"
 
 
 def centers_output(path: str, overwrite: bool, inputs: Iterable[str]) -> Output:
@@ -18,7 +23,24 @@ def centers_output(path: str, overwrite: bool, inputs: Iterable[str]) -> Output:
     return output
 
 
-def write_centers(output: Output, centers: np.ndarray, columns: Sequence[str] | None) -> None:
+def _beside(location: Location) -> Location:
+    return Location(location.url + _SCALING_SUFFIX, location.options if location.remote else None)
+
+
+def read_scaling(location: Location, centers: np.ndarray) -> Scaling | None:
+    """The scaling beside a file of centres, if it is that of these centres."""
+    beside = _beside(location)
+    if "?" in location.url or archive_format(beside) != SCALING.format:
+        return None
+    content = read_archive(beside, SCALING)
+    is_same = content["centers"].shape == centers.shape and np.allclose(content["centers"], centers, equal_nan=True)
+    return Scaling(content["offset"], content["scale"]) if is_same else None
+
+
+def write_centers(output: Output, centers: np.ndarray, columns: Sequence[str] | None, scaling: Scaling | None) -> None:
+    """Plain centres cannot say how their data was scaled, so a second file does."""
+    if scaling is not None:
+        write_archive(Output(_beside(output.location), SCALING, overwrite=True), {"centers": centers, **vars(scaling)})
     with output.drafting() as draft:
         if output.suffix == ".npy":
             np.save(draft.path, centers)

@@ -153,7 +153,8 @@ def _labels(existing: Existing, format: str, columns: Collection[str] | None = N
 
 PLAIN = Kind("", 0, "a plain file", _any_file)
 MODEL = Kind("daskseed-model", 3, "a daskseed model", _archive)
-SAMPLE = Kind("daskseed-sample", 1, "a daskseed sample", _archive)
+SAMPLE = Kind("daskseed-sample", 2, "a daskseed sample", _archive)
+SCALING = Kind("daskseed-scaling", 1, "the scaling of some centres", _archive)
 CHECKPOINT = Kind("daskseed-checkpoint", 3, "a daskseed checkpoint", _archive)
 DISTANCES = Kind("daskseed-distances", 1, "a daskseed cache", _zarr_store)
 LABELS = Kind("daskseed-labels", 2, "a set of labels that daskseed wrote", _labels)
@@ -162,4 +163,6 @@ DATA = Kind("daskseed-data", 1, "a store that `daskseed convert` wrote", _zarr_s
 
 def labels_beside(columns: Collection[str]) -> Kind:
     """`LABELS`, of data with these ids, dimensions and features."""
-    return replace(LABELS, title="a set of labels that daskseed wrote for such data", own_files=partial(_labels, columns=columns))
+    return replace(
+        LABELS, title="a set of labels that daskseed wrote for such data", own_files=partial(_labels, columns=columns)
+    )

@@ -143,6 +143,11 @@ class File:
     def remote(self) -> bool:
         return self.location.remote
 
+    @property
+    def real_name(self) -> str:
+        """The same for a file and a link to it."""
+        return without_keys(self.path) if self.remote else os.path.realpath(self.path)
+
     def reading(self) -> AbstractContextManager[None]:
         return self.location.reading(self.name)
 

@@ -13,9 +13,8 @@ from daskseed.files.archive import read_archive, write_archive
 from daskseed.files.kinds import CHECKPOINT
 from daskseed.files.location import Location
 from daskseed.files.output import Output, is_written
-from daskseed.kernels.keyed import Randomness, row_digests
 from daskseed.local.grouping import probed
-from daskseed.methods.identity import first_difference, identity
+from daskseed.methods.identity import first_difference, identity, spot_check
 from daskseed.methods.lloyd import Run
 from daskseed.methods.solution import Solution, costs_by_weight
 from daskseed.summaries.block import Both, Reduction
@@ -23,8 +22,6 @@ from daskseed.summaries.cost import Costs
 
 S = TypeVar("S")
 
-_SPOTS = 4
-_ROWS_PER_SPOT = 16
 # The same rows in other blocks are summed in another order.
 _ROUNDING = 1e-11
 
@@ -33,14 +30,6 @@ def saved_seed(path: Location) -> int | None:
     if not is_written(path):
         return None
     return int(read_archive(path, CHECKPOINT)["options"]["random_state"])
-
-
-def _spot_check(job: Job) -> str:
-    """A digest of a few runs of rows, from the first to the last. It refuses other data before any full read."""
-    n = job.n_rows
-    starts = np.linspace(0, max(n - _ROWS_PER_SPOT, 0), _SPOTS).astype(np.int64)
-    table = job.gather(np.unique(np.minimum(starts[:, None] + np.arange(_ROWS_PER_SPOT), n - 1)), is_spot_check=True)
-    return str(Randomness(0).child(table.row_indices.tolist(), row_digests(table.rows).tolist()).key)
 
 
 class Checkpoint:
@@ -53,7 +42,7 @@ class Checkpoint:
         self._max_iter = max_iter
         self._content = read_archive(path, CHECKPOINT) if is_written(path) else None
         self._output = Output(path, CHECKPOINT, overwrite=True, inputs=job.source.origin.inputs)
-        self._spots = _spot_check(job)
+        self._spots = spot_check(job)
         self._unconfirmed: Solution | None = None
 
     def load(self) -> dict[int, Run]:

@@ -77,7 +77,9 @@ def solve(job: Job, sample: Sample, k: int, effort: float, start: np.ndarray | N
 
 
 @contextmanager
-def sampler(job: Job, k: int, size: int, effort: float, durable: bool) -> Iterator[Callable[[Job, SampleSpec], tuple[Sample, Drawn]]]:
+def sampler(
+    job: Job, k: int, size: int, effort: float, durable: bool
+) -> Iterator[Callable[[Job, SampleSpec], tuple[Sample, Drawn]]]:
     """A function that draws a sample. Any scratch space is set aside before the read, and freed afterwards."""
     n_rows = min(size, job.n_rows)
     fits = n_rows * sample_row_bytes(job) <= job.budget.summary

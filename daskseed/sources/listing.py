@@ -11,6 +11,8 @@ from daskseed.errors import DataError, NotFoundError, StoreError, unseen, withou
 from daskseed.files.location import File, Location
 
 _VERSION_FIELDS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "Last-Modified", "created")
+# Hugging Face keeps the results of `map` and `filter` beside a data set's own files.
+_CACHE_FILE = re.compile(r"(^|/)cache-[0-9a-f]{16}\w*\.arrow$")
 # These keep replaced and deleted rows in files beside the live ones. Each has a mark, and a way to list the live files.
 _TABLE_FORMATS = {
     "Delta Lake": ("_delta_log", "deltalake.DeltaTable(path).file_uris()"),
@@ -83,7 +85,7 @@ def _root(location: Location) -> str:
 
 
 def _is_hidden(relative: str) -> bool:
-    return any(part.startswith((".", "_")) for part in relative.split("/"))
+    return any(part.startswith((".", "_")) for part in relative.split("/")) or bool(_CACHE_FILE.search(relative))
 
 
 def _details(location: Location) -> Mapping[str, Any] | None:

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -79,8 +78,11 @@ def _open_files(listings: Sequence[Listing], name: str, options: Options) -> Sou
     found = [_data_files(each) for each in listings]
     format = _one_format([format for format, _ in found], name)
     files = [file for _, own in found for file in own]
-    if twice := [path for path, count in Counter(file.path for file in files).items() if count > 1]:
-        raise DataError(f"{next(file.name for file in files if file.path == twice[0])} is named twice; name it once.")
+    seen: dict[str, File] = {}
+    for file in files:
+        if (first := seen.setdefault(file.real_name, file)) is not file:
+            cause = "is named twice" if first.path == file.path else f"is the same file as {first.name}"
+            raise DataError(f"{file.name} {cause}; name it once.")
     if len(files) > 1 and not format.joins_files:
         raise DataError(f"{name} names {len(files):,} {format.name} files, which cannot be joined; pass one of them.")
     source = format.open(files, options)
@@ -90,6 +92,7 @@ def _open_files(listings: Sequence[Listing], name: str, options: Options) -> Sou
     origin = replace(
         source.origin,
         inputs=(*input_names(*(file.location.fs.unstrip_protocol(file.path) for file in files)), *source.origin.inputs),
+        files=tuple(files),
         watches=(*watches, *source.origin.watches),
         order_is_unclear=any(list(own) != sorted(own, key=lambda file: file.path) for _, own in found),
     )

@@ -1,7 +1,7 @@
 """What `read` was told about the data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from daskseed.errors import ArgumentError
@@ -15,19 +15,12 @@ ORDER_OPERATORS = ("<", "<=", ">", ">=")
 
 TABLE_OPTIONS = ("columns", "id", "weight", "filters")
 CSV_OPTIONS = ("header", "sep", "decimal", "encoding")
-_FOR_ANY_FORMAT = ("nodata", "absent_chunks", "missing", "model", "remembered")
+_FOR_SOME_FORMATS = ("component", "feature_dim", *TABLE_OPTIONS, *CSV_OPTIONS)
 
 
-@dataclass(frozen=True)
-class ModelFeatures:
-    """The features of the model that the data is opened for."""
-
-    names: tuple[str, ...] | None
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Options:
-    """The options of `read` that formats act on. None means that one was not given."""
+    """The options of `read`, checked. None means that one was not given."""
 
     component: str | None = None
     columns: tuple[str, ...] | None = None
@@ -42,15 +35,23 @@ class Options:
     nodata: float | Literal[False] | None = None
     absent_chunks: str = "raise"
     missing: str | None = None
-    model: ModelFeatures | None = None
-    remembered: frozenset[str] = frozenset()  # the options that come from a model, and count only where they apply
+    standardize: bool = False
+    feature_weight: Any = None
+    match: str = "name"
+    given: frozenset[str] = frozenset()  # the options that the user named
+    remembered: frozenset[str] = frozenset()  # those that come from a model
+    model_names: tuple[str, ...] | None = (
+        None  # the features of the model that the data is for; () if they have no names
+    )
 
     def allow(self, kind: str, *names: str) -> None:
         """Refuse the options that mean nothing for this kind of data, rather than ignore them."""
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if value is not None and field.name not in (*names, *_FOR_ANY_FORMAT, *self.remembered):
-                raise ArgumentError(f"{field.name}={value!r} does not apply to {kind}; leave it out.")
+        for name in _FOR_SOME_FORMATS:
+            value = getattr(self, name)
+            # A model's other options choose among what such data lacks. Its filters would choose rows.
+            if value is not None and name not in names and (name not in self.remembered or name == "filters"):
+                remedy = "pass filters=[] to daskseed.read" if name in self.remembered else "leave it out"
+                raise ArgumentError(f"{name}={value!r} does not apply to {kind}; {remedy}.")
 
     def is_asked(self, option: str, available: Sequence[str]) -> bool:
         """Whether to look for the columns that an option names. New data need not have those that a model remembers."""

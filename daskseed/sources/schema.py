@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from daskseed.files.location import Location
+from daskseed.files.location import File, Location
 
 
 class RowIds(NamedTuple):
@@ -57,6 +57,7 @@ class Origin:
     name: str = ""
     inputs: tuple[str, ...] = ()  # the files, folders and URLs that it reads, as far as they are known
     location: Location | None = None  # the first
+    files: tuple[File, ...] = ()  # none for a Zarr store
     watches: tuple[Watch, ...] = ()
     is_local_path: bool = False  # tasks need only a path, so a graph holds neither values nor keys
     order_is_unclear: bool = False  # other tools would take the files in another order

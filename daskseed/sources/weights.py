@@ -1,6 +1,7 @@
 """Opening sample weights, and lining them up with the rows by name where they have names."""
 
 import os
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -124,7 +125,7 @@ def _in_row_order(weights: Any, source: Source) -> Any:
 def _on_grid(weights: Any, grid: Grid, source: Source) -> Any:
     """The values of a DataArray at the cube's coordinates, broadcast over the dimensions that it lacks."""
     foreign = [dim for dim in weights.dims if dim not in grid.dims]
-    if foreign and len(foreign) == weights.ndim and not weights.indexes:
+    if foreign and len(foreign) == weights.ndim and all(re.fullmatch(r"dim_\d+", str(dim)) for dim in foreign):
         return weights.data  # no name says anything
     weights = weights.squeeze([dim for dim in foreign if weights.sizes[dim] == 1], drop=True)
     if not set(weights.dims) <= set(grid.dims):

@@ -8,6 +8,7 @@ from dask_ml.wrappers import Incremental
 from sklearn.metrics import silhouette_score
 
 import daskseed
+from daskseed.engine.job import Purpose
 from daskseed.errors import MismatchError, StoreError
 from tests import oracles
 from tests.formats import csr, frame
@@ -164,7 +165,7 @@ def test_rows_without_weights_do_not_join_weighted_ones():
     table = frame(X[:300]).assign(w=10.0)
     weighted = daskseed.read(table, weight="w")
     model = daskseed.KMeans(3).fit(weighted)
-    for new in (daskseed.read(table), table.rename(columns={"w": "other"}), X[:300]):
+    for new in (daskseed.read(frame(X[:300])), table.rename(columns={"w": "other"}), X[:300]):
         with pytest.raises(MismatchError, match="weight='w', but the new rows have no weights"):
             model.partial_fit(new)
         with pytest.raises(MismatchError, match="no weights"):
@@ -185,7 +186,9 @@ def test_a_remembered_header_takes_no_row_of_another_file(header, tmp_path):
     frame(X[:300]).to_csv(tmp_path / "named.csv", index=False)
     frame(X[:300]).to_csv(tmp_path / "bare.csv", index=False, header=False)
     model = daskseed.KMeans(3).fit(daskseed.read(tmp_path / "named.csv", header=header))
-    np.testing.assert_array_equal(model._model.open(tmp_path / "bare.csv", match="position").shape, (300, 6))
+    np.testing.assert_array_equal(
+        model._model.open(tmp_path / "bare.csv", Purpose.LABEL, match="position").shape, (300, 6)
+    )
 
 
 def test_a_pattern_of_samples_keeps_the_keys_in_its_url(tmp_path):

@@ -241,7 +241,7 @@ IDS = {
     "intervals": (pd.interval_range(0, len(X)), None),
     "bins": (pd.cut(np.arange(len(X)), 5), None),
     "text after numbers": (np.array([*range(len(X) - 1), "A7"], object), None),
-    "signs": (["-1", "+4917012", "-1+cmd", "@bob"] * 1000, ["-1", "+4917012", "'-1+cmd", "'@bob"] * 1000),
+    "signs": (["-1", "+4917012", "-1+cmd", "@bob"] * 1000, ["-1", "+4917012", "'-1+cmd", "@bob"] * 1000),
 }
 
 

@@ -45,7 +45,7 @@ def test_fit_update_predict_and_describe_need_the_options_once(run, tmp_path):
     assert list(table) == ["who", "cluster", "distance"]
     clusters = run("describe", "day*.csv", "model", "-o", "profile.csv", "--plot", "profile.png")["clusters"]
     assert [own["size"] for own in clusters] == table.groupby("cluster").size().tolist()
-    assert "'" + clusters[3]["examples"][0] == table[table["cluster"] == 3]["who"].iloc[0]
+    assert clusters[3]["examples"][0] == table[table["cluster"] == 3]["who"].iloc[0]
     assert pd.read_csv(tmp_path / "profile.csv")["examples"].str.startswith("'@c").all()
 
 
@@ -113,7 +113,7 @@ def test_centres_keep_their_grid_points(tmp_path, command):
         field[:, *land] = np.nan
         field.to_netcdf(tmp_path / name)
     grid = ("--feature-dim", "lat,lon")
-    assert "give --standardize again" in command("seed", "a.nc", *grid, "--standardize", "-k", 3, "-o", "c.npy")
+    assert "c.npy.scaling" in command("seed", "a.nc", *grid, "--standardize", "-k", 3, "-o", "c.npy")
     assert np.flatnonzero(np.isnan(np.load(tmp_path / "c.npy")).all(axis=0)).tolist() == [8]
     command("describe", "a.nc", "c.npy", *grid, "--standardize", "-o", "profile.parquet")
     assert pd.read_parquet(tmp_path / "profile.parquet")["examples"][0][0].startswith("2000-0")

@@ -43,8 +43,14 @@ def test_a_model_remembers_its_id(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-def test_a_model_that_the_first_release_pickled():
-    model = pickle.loads((FIRST / "model.pickle").read_bytes())
+def test_a_pickled_cube_model():
+    model = pickle.loads((SECOND / "cube.pickle").read_bytes())
+    assert model.named_centers().sel(band="b").values.tolist() == [0, 100]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_model_that_an_earlier_release_pickled(stored):
+    model = pickle.loads((stored / "model.pickle").read_bytes())
     assert model.labels_.tolist() == model.predict(TABLE[["b", "a"]]).tolist() == [0, 0, 0, 1, 1, 1]
     assert model.score(TABLE) == pytest.approx(-16 / TABLE["a"].var(ddof=0))
 

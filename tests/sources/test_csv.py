@@ -54,8 +54,10 @@ def test_a_file_as_people_save_it(read, form):
 
 def test_no_header_and_a_header_of_numbers(read):
     body = CLEAN.partition("\n")[2]
-    for text in (body, "0,1,2\n" + body):
-        assert read(text).array.compute().tolist() == ROWS
+    assert read(body).array.compute().tolist() == ROWS
+    assert read("0,1,2,3\n" + "0.5,1.5,2.5,9.5\n" * 2).shape == (2, 4)
+    with pytest.raises(ValueError, match="could be a header or a row"):
+        read("0,1,2\n" + body)
 
 
 def test_a_row_of_separators_keeps_its_number_when_rows_are_skipped(read):

@@ -1,6 +1,6 @@
 """Arrow columns as numbers."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from daskseed.errors import DataError
 from daskseed.extras import require
+from daskseed.sources.names import listing
+from daskseed.sources.options import Options
 from daskseed.sources.source import check_not_empty
 from daskseed.sources.tables.columns import Column, Roles
 
@@ -22,7 +24,9 @@ def _storage(kind: Any) -> Any:
 def plain_type(kind: Any) -> Any:
     """A type without its dictionary or views, which not every Arrow function takes."""
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return pa.large_string() if pa.types.is_string_view(kind) else kind
+    return (
+        pa.large_string() if pa.types.is_string_view(kind) else pa.large_binary() if kind == pa.binary_view() else kind
+    )
 
 
 def plain(values: Any) -> Any:
@@ -30,6 +34,11 @@ def plain(values: Any) -> Any:
     if pa.types.is_dictionary(values.type):  # Arrow cannot decode one of views, which Polars makes
         values = values.cast(pa.dictionary(values.type.index_type, plain_type(values.type)))
     return values.cast(plain_type(values.type))
+
+
+def take(table: Any, rows: np.ndarray) -> Any:
+    """Some rows of a table. Arrow cannot take those of views."""
+    return pa.table([plain(values) for values in table.columns], table.column_names).take(rows)
 
 
 def describe(name: str, kind: Any, is_index: bool = False) -> Column:
@@ -44,6 +53,35 @@ def describe(name: str, kind: Any, is_index: bool = False) -> Column:
         dtype = np.dtype(np.float64)
     words = "text" if "string" in str(kind) else f"values of type {kind}"
     return Column(name, dtype, words, is_list, getattr(kind, "list_size", 0) if is_list else 1, is_index)
+
+
+def stored_columns(schema: Any) -> list[Column]:
+    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [describe(field.name, field.type, field.name in indexes) for field in schema]
+
+
+def is_untyped(kind: Any) -> bool:
+    return bool(pa.types.is_null(getattr(kind, "value_type", kind)))
+
+
+def agreed(roles: Roles, name: str, schema: Any, first: Any, options: Options, added: Sequence[str] = ()) -> Roles:
+    """The roles, with the features in types that also hold this file's values. It lacks the `added` columns."""
+    own = {column.name: column for column in stored_columns(schema)}
+    features = []
+    for column in roles.features:
+        other = own.get(column.name)
+        if column.name in added or (other and is_untyped(schema.field(column.name).type)):
+            other = column
+        if other is None or other.dtype is None or column.dtype is None or other.is_list != column.is_list:
+            raise DataError(
+                f"column {column.name!r} is absent from {name}, or of another kind there; make the files agree."
+            )
+        features.append(replace(column, dtype=np.result_type(column.dtype, other.dtype)))
+    extra = [column for column in own.values() if column.name not in first.names and not column.is_index]
+    lacking = set(roles.all_names) - set(own) - set(added)
+    if lacking or (extra and options.columns is None and options.model_names is None):
+        raise DataError(f"{name} has other columns than the first file: {listing(schema.names)}; make the files agree.")
+    return replace(roles, features=tuple(features))
 
 
 def _first_length(lists: Any) -> int:

@@ -168,11 +168,11 @@ def choose_roles(columns: Sequence[Column], options: Options, head: Callable[[Co
             if not (column in ids or column is weight or column.is_index or _INDEX_NAME.fullmatch(column.name))
             and not (column.dtype is None and column.name in filtered)
         ]
-        if options.model is not None and options.model.names:
-            chosen = _of_model(chosen, columns, options.model.names)
+        if options.model_names:
+            chosen = _of_model(chosen, columns, options.model_names)
         remedy = "name the features with columns=" + ("" if ids else ", or pass it as id= to have it beside the labels")
         _refuse_text(chosen, remedy)
-        if options.model is None:
+        if options.model_names is None:
             _refuse_ids(chosen, head, remedy)
     check_not_empty(1, len(chosen))
     nodata = None if options.nodata is False else options.nodata

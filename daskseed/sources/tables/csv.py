@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from fsspec.compression import compr
 
-from daskseed.errors import DataError
+from daskseed.errors import ArgumentError, DataError
 from daskseed.extras import require
 from daskseed.files.location import File
 from daskseed.sources.names import listing, positions
@@ -42,6 +42,20 @@ _WORDS = {**dict.fromkeys(MISSING, "nan"), "true": "1", "false": "0"}
 
 def open_csv(files: Sequence[File], options: Options) -> Source:
     options.allow("a CSV file", *TABLE_OPTIONS, *CSV_OPTIONS)
+    # How a model's file was spelt is only a hint. Text in a wrong code page reads without an error, and text that
+    # is not UTF-8 does not; so UTF-8 goes first.
+    hints = options.remembered.intersection(CSV_OPTIONS)
+    errors = {}
+    for unused in dict.fromkeys([hints & {"encoding"}, frozenset(), hints]):
+        try:
+            spelling: dict[str, Any] = dict.fromkeys(unused)
+            return _open(files, replace(options, **spelling, remembered=options.remembered - unused))
+        except (ArgumentError, DataError) as error:
+            errors[unused] = error
+    raise errors[frozenset()]
+
+
+def _open(files: Sequence[File], options: Options) -> Source:
     layouts = ((file, layout) for file in files if (layout := _layout(file, options)))
     first = next(layouts, None)
     check_not_empty(int(first is not None), int(first is not None))
@@ -64,7 +78,7 @@ def _roles(layout: CsvLayout, options: Options) -> Roles:
 def _same_roles(roles: Roles, first: CsvLayout, file: File, layout: CsvLayout, options: Options) -> Roles:
     """Check that a file has the first file's columns, in any order."""
     named = [[column.name for column in each.columns if not column.is_index] for each in (layout, first)]
-    has_others = options.columns is None and options.model is None and None in positions(*named)
+    has_others = options.columns is None and options.model_names is None and None in positions(*named)
     if has_others or None in positions(roles.all_names, layout.names):
         raise DataError(
             f"{file.name} has other columns than the first file: {listing(named[0])}; make the files agree."
@@ -129,6 +143,7 @@ class _Text(io.RawIOBase):
             self._rest = ""
         elif self._layout.sep == WHITESPACE:  # Arrow splits at one character
             text = "".join("\t".join(line.split()) + "\n" for line in text.splitlines())
+            text = re.sub(r'(?<!\S)"([^\s"]*)"(?!\S)', r"\1", text) if '"' in text else text
         elif self._layout.has_space_before_quotes:
             text = re.sub(f'(?<={re.escape(self._layout.sep)}) +"', '"', text)
         return text.encode()
@@ -146,7 +161,9 @@ def _cells(file: File, layout: CsvLayout, options: Options) -> Generator[Any, No
         use_threads=False, block_size=block_size, skip_rows=layout.lines_above, column_names=names
     )
     sep = layout.sep.replace(WHITESPACE, "\t")
-    parsing = arrow_csv.ParseOptions(delimiter=sep, newlines_in_values=True, pad_short_rows=True)
+    # Between spaces, a quote mark is part of a word.
+    quote = '"' if layout.sep != WHITESPACE else False
+    parsing = arrow_csv.ParseOptions(delimiter=sep, quote_char=quote, newlines_in_values=True, pad_short_rows=True)
     converting = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False)
     with _opened(file, options) as stream, _Text(stream, layout, options) as text:
         try:
@@ -281,7 +298,7 @@ def _batches(file: File, layout: CsvLayout, roles: Roles, options: Options) -> I
         return pa.array(values, from_pandas=True)
 
     for parsed in _one_ahead(_cells(file, layout, options)):
-        cells = _without_blank_rows(parsed, keep_separators=options.missing == "skip")
+        cells = _without_blank_rows(parsed, keep_separators=options.missing in ("skip", "impute"))
         rows = np.arange(first_row, first_row + len(cells))
         _check_quotes(cells, layout, file, first_row)
         for j in layout.unnamed:

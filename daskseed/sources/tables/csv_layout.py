@@ -176,7 +176,7 @@ def _find_header(rows: Sequence[_Row], options: Options, name: str) -> tuple[int
 
 
 def _holds_asked_names(cells: Sequence[str], options: Options) -> bool:
-    asked = [*(options.columns or ()), *(options.id or ()), *((options.model and options.model.names) or ())]
+    asked = [*(options.columns or ()), *(options.id or ()), *(options.model_names or ())]
     return any(place is not None for place in positions(asked, cells))
 
 
@@ -231,7 +231,7 @@ def _numbers_are_names(
     )
     if has_name and (counted or unlike or apart or (are_whole and len(steps) and (steps == 1).all())):
         return True
-    if counted and not rows_count_too and (unlike or is_long or not row[0]):
+    if counted and not rows_count_too and (is_long or not row[0]):
         return True
     if unlike and is_long and (apart or len(set(steps)) == 1):
         return True

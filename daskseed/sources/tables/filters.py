@@ -1,6 +1,7 @@
 """Which rows meet a filter. Arrow compares, and a filter's values never become part of a query's text."""
 
 import datetime
+import decimal
 import operator
 import re
 import uuid
@@ -18,7 +19,7 @@ from daskseed.sources.tables.csv_layout import MISSING
 Filters: TypeAlias = Sequence[Sequence[Condition]]
 """A row must meet all the conditions of any one group."""
 
-_TYPE_ERRORS = (ValueError, pa.ArrowNotImplementedError, pa.ArrowTypeError, OverflowError)
+_TYPE_ERRORS = (ValueError, pa.ArrowNotImplementedError, pa.ArrowTypeError, ArithmeticError)
 _ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?P<time>[T ]\d\d:[-+\d:.]+Z?)?")
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
@@ -29,21 +30,24 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     ">": operator.gt,
     ">=": operator.ge,
     "in": lambda column, values: column.isin(values),
-    "not in": lambda column, values: ~column.isin(values),
+    "not in": lambda column, values: ~column.isin(values) & column.is_valid(),
 }
 
 
 def _moment(value: Any, zone: str | None) -> Any:
     """A date, a time or their text. One without a zone is in the column's."""
+    nanoseconds = getattr(value, "nanosecond", 0)  # pandas' times have them
     if isinstance(value, str):
+        nanoseconds = int(digits[1][:3].ljust(3, "0")) if (digits := re.search(r"\.\d{6}(\d+)", value)) else 0
         value = datetime.datetime.fromisoformat(value)
     if type(value) is datetime.date:
         value = datetime.datetime.combine(value, datetime.time())
-    if zone is None or not isinstance(value, datetime.datetime):
+    if not isinstance(value, datetime.datetime):
         return value
-    if value.tzinfo is None:
-        return compute.assume_timezone(pa.scalar(value), zone)
-    return pa.scalar(value, pa.timestamp("us", zone))
+    moment = pa.scalar(value, pa.timestamp("us", zone or "UTC" if value.tzinfo else None))
+    if zone and not value.tzinfo:
+        moment = compute.assume_timezone(moment, zone)
+    return pa.scalar(moment.value * 1000 + nanoseconds, pa.timestamp("ns", moment.type.tz)) if nanoseconds else moment
 
 
 def _is_moment(value: Any, relation: str) -> bool:
@@ -74,6 +78,8 @@ def _comparable(value: Any, kind: Any) -> Any:
         return float(str(value).lower() == "true")
     if pa.types.is_floating(kind) and isinstance(value, int):
         return float(value)
+    if pa.types.is_decimal(kind) and not isinstance(value, bool):
+        return decimal.Decimal(str(value))
     if pa.types.is_timestamp(kind):
         return _moment(value, kind.tz)
     if not isinstance(value, str):
@@ -82,12 +88,16 @@ def _comparable(value: Any, kind: Any) -> Any:
     return pa.scalar(value).cast(pa.float64() if is_fraction else kind).as_py()
 
 
+def _plain_value(value: Any) -> Any:
+    if not isinstance(value, np.datetime64):
+        return value.item() if isinstance(value, np.generic) else value
+    rounded = value.astype("datetime64[us]")
+    return rounded.item() if rounded == value else str(value)
+
+
 def _condition(name: str, relation: str, given: Any, schema: Any) -> Any:
     is_set = relation in SET_OPERATORS
-    values = [
-        value.astype("datetime64[us]").item() if isinstance(value, np.datetime64) else value
-        for value in (given if is_set else [given])
-    ]
+    values = [_plain_value(value) for value in (given if is_set else [given])]
     column = compute.field(name)
     stored = schema.field(name).type
     kind = plain_type(stored)
@@ -96,15 +106,24 @@ def _condition(name: str, relation: str, given: Any, schema: Any) -> Any:
             f"filters= would compare the ordered categories of column {name!r} by the alphabet; "
             f"list those that you want, with 'in' instead of {relation!r}."
         )
+    if relation in ORDER_OPERATORS and "string" in str(kind) and isinstance(values[0], int | float):
+        raise ArgumentError(f"filters= would compare the text of column {name!r} with {given!r} by the alphabet.")
+    if kind == pa.uint64():  # Arrow would compare it as a signed number
+        kind = pa.decimal128(38, 9)
+        column = column.cast(kind)
     if kind == pa.uuid():  # Arrow compares only their bytes
         column = column.cast(kind.storage_type)
     try:
         # As text, the same moment has many spellings, and those sort in other ways.
         if "string" in str(kind) and (moments := [value for value in values if _is_moment(value, relation)]):
-            (zone,) = {"UTC" if _moment(value, None).tzinfo else None for value in moments}  # all have one, or none
+            (zone,) = {"UTC" if _moment(value, None).type.tz else None for value in moments}  # all have one, or none
             kind = pa.timestamp("us", zone)
             column = _text_as_moments(column, kind)
         values = [_comparable(value, kind) for value in values]
+        if is_set and pa.types.is_timestamp(kind) and kind.unit == "ns":  # a set has one type
+            values = [value.cast(kind) if isinstance(value, pa.Scalar) else value for value in values]
+        if is_set and pa.types.is_floating(kind) and 0 in values:  # Arrow's sets tell the two zeros apart
+            values += [0.0, -0.0]
         condition = _COMPARISONS[relation](column, values if is_set else values[0])
         pa.schema({name: plain_type(stored)}).empty_table().filter(condition)
     except _TYPE_ERRORS:

@@ -4,18 +4,17 @@ import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskseed.errors import DataError
 from daskseed.files.location import File, for_each
-from daskseed.sources.names import listing
 from daskseed.sources.options import TABLE_OPTIONS, Options
 from daskseed.sources.plan import block_rows, plan_parts
 from daskseed.sources.schema import RowIds
 from daskseed.sources.source import Loaded, Source, bytes_per_row, check_not_empty
-from daskseed.sources.tables.arrow import pa, plain, table_values, with_list_widths
+from daskseed.sources.tables.arrow import agreed, pa, plain, table_values, take, with_list_widths
 from daskseed.sources.tables.columns import Roles
 from daskseed.sources.tables.filters import check_some_match, matching_rows
 from daskseed.sources.tables.streams import arrow_roles, open_stream
@@ -58,7 +57,7 @@ class _ReadRuns:
                     table = pa.table(reader.get_batch(run.batch).slice(run.offset, run.length))
                     if self.roles.filters:
                         rows = matching_rows(table, self.roles.filters)
-                        yield run, table.take(rows), rows + run.first_in_file
+                        yield run, take(table, rows), rows + run.first_in_file
                     else:
                         yield run, table, np.arange(run.length) + run.first_in_file
 
@@ -83,10 +82,6 @@ def _runs(file: File, roles: Roles) -> list[tuple[_Run, int]]:
     step = block_rows(bytes_per_row(roles.dtype, roles.width))
     with _reader(file) as reader:
         schema = reader.schema
-    if lacking := set(roles.all_names) - set(schema.names):
-        raise DataError(
-            f"{file.name} lacks {listing(sorted(lacking))}, which the first file has; make the files agree."
-        )
     # Arrow has no count of a batch's rows, so the narrowest column gives it.
     narrowest = min(schema, key=lambda field: field.type.bit_width if pa.types.is_primitive(field.type) else 2**30)
     runs = []
@@ -112,17 +107,29 @@ def _has_footer(file: File) -> bool:
     return file.read(0, 6) == b"ARROW1"
 
 
+def _schema(file: File) -> Any:
+    with file.reading(), file.open() as stream:
+        return (pa.ipc.open_file if _has_footer(file) else pa.ipc.open_stream)(stream).schema
+
+
+def _of_all_files(files: Sequence[File], options: Options, roles: Roles) -> Roles:
+    schemas = for_each(_schema, files)
+    for file, schema in zip(files, schemas, strict=True):
+        roles = agreed(roles, file.name, schema, schemas[0], options)
+    return roles
+
+
 def open_ipc(files: Sequence[File], options: Options) -> Source:
     options.allow("an Arrow file", *TABLE_OPTIONS)
     if not all(for_each(_has_footer, files)):  # the stream format can be read only from its start
-        return open_stream("Arrow IPC stream", _streamed(files), options)
+        return open_stream("Arrow IPC stream", _streamed(files), options, partial(_of_all_files, files, options))
 
     def tables(names: Sequence[str] | None = None) -> Iterator[Any]:
         return (table for file in files for table in _tables(file, names) if len(table))
 
     first = next(tables(), None)
     check_not_empty(first is not None, first is not None)
-    roles = with_list_widths(arrow_roles(first, options), lambda name: tables([name]))
+    roles = with_list_widths(_of_all_files(files, options, arrow_roles(first, options)), lambda name: tables([name]))
     counted = [run for runs in for_each(lambda file: _runs(file, roles), files) for run in runs]
     check_some_match(len(counted), roles.filters)
     runs, lengths = zip(*counted, strict=True)

@@ -14,15 +14,29 @@ from daskseed.errors import DataError
 from daskseed.extras import require
 from daskseed.files.location import File, for_each
 from daskseed.sources.names import listing, positions
-from daskseed.sources.options import TABLE_OPTIONS, Options
+from daskseed.sources.options import ORDER_OPERATORS, TABLE_OPTIONS, Options
 from daskseed.sources.plan import plan_parts
 from daskseed.sources.source import Source, bytes_per_row, check_not_empty
 from daskseed.sources.tables import filters as filtering
-from daskseed.sources.tables.arrow import column_values, describe, pa, plain_type, with_list_widths
+from daskseed.sources.tables.arrow import (
+    agreed,
+    column_values,
+    describe,
+    is_untyped,
+    pa,
+    plain_type,
+    stored_columns,
+    with_list_widths,
+)
 from daskseed.sources.tables.columns import HEAD_ROWS, Column, Roles, choose_roles
 from daskseed.sources.tables.parquet_groups import Group, Part, ReadGroups, batches, footer
 
 _PARTITION = re.compile(r"/([^/=]+)=([^/]*)(?=/)")
+_PARTITION_TYPES = (
+    (pa.int64(), re.compile(r"-?\d{1,18}")),
+    (pa.float64(), re.compile(r"-?(0|[1-9]\d{0,14})(\.(0|\d*[1-9]))?(e[-+]\d+)?")),
+    (pa.bool_(), re.compile("true|false", re.IGNORECASE)),
+)
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -39,7 +53,7 @@ def open_parquet(files: Sequence[File], options: Options) -> Source:
     roles = choose_roles(columns, options, lambda column: column_values(head()[column.name], column, 0))
     for part, schema, _ in parts:
         if not schema.equals(schemas[0]):
-            roles = _agree(roles, part, schema, schemas[0], options)
+            roles = agreed(roles, part.file.name, schema, schemas[0], options, part.added_names)
     roles = with_list_widths(roles, lambda name: _small_batches([part for part, _, _ in parts], [name]))
 
     groups = _groups(parts, roles)
@@ -56,7 +70,7 @@ def open_parquet(files: Sequence[File], options: Options) -> Source:
     if roles.weight is not None:
         weights = replace(source, width=1, stored_type=np.dtype(float), load=replace(load, roles=roles.of_weight()))
     # pandas stores an index only if it is more than the numbers from 0; Dask stores even that, under this name.
-    has_index = any(column.is_index and column.name != "__null_dask_index__" for column in _stored_columns(schemas[0]))
+    has_index = any(column.is_index and column.name != "__null_dask_index__" for column in stored_columns(schemas[0]))
     return replace(source, load_ids=load.ids, weights=weights, schema=roles.schema(has_stored_index=has_index))
 
 
@@ -67,9 +81,10 @@ def _partitions(files: Sequence[File]) -> Any:
     for key in dict.fromkeys(key for values in found for key in values):
         texts = [None if values.get(key, _NULL_PARTITION) == _NULL_PARTITION else values[key] for values in found]
         distinct = {text for text in texts if text is not None}
-        are_whole = all(re.fullmatch(r"-?\d{1,18}", text) for text in distinct)
-        are_whole = are_whole and len(set(map(int, distinct))) == len(distinct)  # 01 beside 1 is a code
-        columns[key] = pa.array(texts, pa.string()).cast(pa.int64() if are_whole else pa.string())
+        kind = next((kind for kind, form in _PARTITION_TYPES if all(map(form.fullmatch, distinct))), pa.string())
+        values = pa.array(texts, pa.string())
+        is_code = len(values.cast(kind).unique()) < len(values.unique())  # as 01 beside 1 is
+        columns[key] = values if is_code else values.cast(kind)
     return pa.table(columns)
 
 
@@ -102,48 +117,18 @@ def _parts(files: Sequence[File], options: Options) -> list[tuple[Part, Any, lis
     return [found for found in for_each(read_footer, list(parts)) if any(found[2])]
 
 
-def _stored_columns(schema: Any) -> list[Column]:
-    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
-    return [describe(field.name, field.type, field.name in indexes) for field in schema]
-
-
 def _columns(first: Part, schemas: Sequence[Any]) -> list[Column]:
     """The first file's columns. One that holds only nulls there has the type that a later file gives it."""
     schema = schemas[0]
     for i, field in enumerate(schema):
-        if _is_untyped(field.type):
+        if is_untyped(field.type):
             later = (other.field(field.name) for other in schemas if field.name in other.names)
-            schema = schema.set(i, next((found for found in later if not _is_untyped(found.type)), field))
-    columns = _stored_columns(schema)
+            schema = schema.set(i, next((found for found in later if not is_untyped(found.type)), field))
+    columns = stored_columns(schema)
     columns += [describe(field.name, field.type, is_index=True) for field in first.constants.schema]
     if first.range_index:
         columns.append(describe(str(first.range_index["name"]), pa.int64(), is_index=True))
     return columns
-
-
-def _is_untyped(kind: Any) -> bool:
-    return bool(pa.types.is_null(getattr(kind, "value_type", kind)))
-
-
-def _agree(roles: Roles, part: Part, schema: Any, first: Any, options: Options) -> Roles:
-    """The roles, with the features in types that also hold this file's values."""
-    name = part.file.name
-    own = {column.name: column for column in _stored_columns(schema)}
-    features = []
-    for column in roles.features:
-        other = own.get(column.name)
-        if column.name in part.added_names or (other and _is_untyped(schema.field(column.name).type)):
-            other = column
-        if other is None or other.dtype is None or column.dtype is None or other.is_list != column.is_list:
-            raise DataError(
-                f"column {column.name!r} is absent from {name}, or of another kind there; make the files agree."
-            )
-        features.append(replace(column, dtype=np.result_type(column.dtype, other.dtype)))
-    extra = [column for column in own.values() if column.name not in first.names and not column.is_index]
-    lacking = set(roles.all_names) - set(own) - set(part.added_names)
-    if lacking or (extra and options.columns is None and options.model is None):
-        raise DataError(f"{name} has other columns than the first file: {listing(schema.names)}; make the files agree.")
-    return replace(roles, features=tuple(features))
 
 
 def _id_types(roles: Roles, schemas: Sequence[Any]) -> dict[str, Any]:
@@ -188,14 +173,19 @@ def _count_matches(part: Part, schema: Any, lengths: list[int], roles: Roles) ->
         return lengths
     counts = [0] * len(lengths)
     candidates: Sequence[int] = range(len(lengths)) if filters else []
-    # A range index has no statistics, and Arrow cannot use those of a UUID.
+    # A range index has no statistics, and Arrow cannot use those of a UUID. Those of floats leave out NaN, and
+    # take 0 for -0, so they answer only questions of order.
     without_statistics = set(part.added_names) - set(part.constants.column_names)
     without_statistics |= {field.name for field in schema if field.type == pa.uuid()}
+    unordered = {name for group in filters for name, relation, _ in group if relation not in ORDER_OPERATORS}
+    without_statistics |= {field.name for field in schema if pa.types.is_floating(field.type)} & unordered
     if filters and without_statistics.isdisjoint(roles.filter_names):
         with part.file.reading(), part.file.open() as stream:
             fragment = require("pyarrow.dataset", "tables").ParquetFileFormat().make_fragment(stream)
             condition = filtering.expression(filters, fragment.physical_schema)
-            with suppress(pa.ArrowInvalid):  # text that is no date; comparing the rows says so
+            with suppress(
+                pa.ArrowInvalid, pa.ArrowNotImplementedError
+            ):  # comparing the rows settles it, or says why not
                 candidates = [group.id for group in fragment.subset(condition).row_groups]
     for index in candidates:
         found = batches(part, [index], roles.filter_names, lengths[index] or 1)

@@ -17,7 +17,7 @@ from daskseed.sources.plan import block_rows
 from daskseed.sources.schema import RowIds
 from daskseed.sources.source import Loaded, bytes_per_row
 from daskseed.sources.tables import filters as filtering
-from daskseed.sources.tables.arrow import pa, plain_type, table_values
+from daskseed.sources.tables.arrow import pa, plain_type, table_values, take
 from daskseed.sources.tables.columns import Roles
 
 parquet = require("pyarrow.parquet", "tables")
@@ -154,7 +154,7 @@ class ReadGroups:
             filters = part.filters(self.roles)
             needed = names if filters is None else list(dict.fromkeys([*names, *self.roles.filter_names]))
             for table in batches(part, numbers, needed, size):
-                yield table if filters is None else table.take(filtering.matching_rows(table, filters))
+                yield table if filters is None else take(table, filtering.matching_rows(table, filters))
 
         files = self._by_file(groups)
         if len(files) > 1 and files[0][0].file.remote:

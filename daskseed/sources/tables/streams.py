@@ -1,12 +1,13 @@
 """Anything with Arrow's stream interface: Arrow tables and data sets, Polars, DuckDB, Lance and Hugging Face data."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from daskseed.errors import ArgumentError
 from daskseed.files.location import Location
 from daskseed.sources.formats import is_a
 from daskseed.sources.names import positions
@@ -14,7 +15,7 @@ from daskseed.sources.options import TABLE_OPTIONS, Options
 from daskseed.sources.plan import plan_blocks
 from daskseed.sources.schema import RowIds
 from daskseed.sources.source import Loaded, Source, bytes_per_row, check_not_empty
-from daskseed.sources.tables.arrow import column_values, describe, pa, plain, table_values, with_list_widths
+from daskseed.sources.tables.arrow import column_values, pa, plain, stored_columns, table_values, with_list_widths
 from daskseed.sources.tables.columns import HEAD_ROWS, Roles, choose_roles
 from daskseed.sources.tables.filters import check_some_match, matching_rows
 from daskseed.sources.tables.spool import Batch, serialized, spooled_source
@@ -49,6 +50,13 @@ def _stream(data: Any, options: Options) -> Iterator[Any]:
         chosen = polars.nth([names.index(name) for name in _wanted(names, options)])  # a name could read as a pattern
         return map(pa.table, data.select(chosen).collect_batches(chunk_size=_BATCH_ROWS))
     if is_a(data, "datasets:Dataset", "datasets:IterableDataset"):
+        shown = getattr(data, "format", {})
+        if shown.get("type") == "custom":
+            raise ArgumentError(
+                "the data set has a transform, which only its own rows apply; use its map method instead."
+            )
+        if shown.get("columns") and not shown["output_all_columns"]:
+            data = data.select_columns(shown["columns"])
         chosen = data.select_columns(_wanted(data.column_names, options)) if data.column_names else data
         return iter(chosen.with_format("arrow").iter(_BATCH_ROWS))
     if hasattr(data, "to_arrow_reader"):  # DuckDB's own batches have a million rows
@@ -57,8 +65,7 @@ def _stream(data: Any, options: Options) -> Iterator[Any]:
 
 
 def arrow_roles(first: Any, options: Options) -> Roles:
-    indexes = (first.schema.pandas_metadata or {}).get("index_columns", [])
-    columns = [describe(field.name, field.type, field.name in indexes) for field in first.schema]
+    columns = stored_columns(first.schema)
     return choose_roles(columns, options, lambda column: column_values(first[column.name][:HEAD_ROWS], column, 0))
 
 
@@ -74,7 +81,9 @@ def _weights(table: Any, roles: Roles) -> np.ndarray | None:
     return None if roles.weight is None else table_values(table, roles.of_weight(), 0).ravel()
 
 
-def open_stream(kind: str, stream: Iterator[Any], options: Options) -> Source:
+def open_stream(
+    kind: str, stream: Iterator[Any], options: Options, widen: Callable[[Roles], Roles] = lambda roles: roles
+) -> Source:
     """A stream has no random access and no known length, so the one read that counts it also spools it."""
     held = list(itertools.islice(filter(len, stream), 1))
     check_not_empty(len(held), len(held) and 1)
@@ -85,7 +94,7 @@ def open_stream(kind: str, stream: Iterator[Any], options: Options) -> Source:
             held.append(batch)
             yield batch
 
-    roles = with_list_widths(arrow_roles(held[0], options), looking_ahead)
+    roles = with_list_widths(widen(arrow_roles(held[0], options)), looking_ahead)
 
     def batches() -> Iterator[Batch]:
         first_row = 0

@@ -33,7 +33,9 @@ def described(raw: Any) -> Any:
     cube = xarray.decode_cf(raw, mask_and_scale=False, decode_times=False, decode_timedelta=False, decode_coords="all")
     coordinates = cube.coords.to_dataset()
     try:
-        coordinates = xarray.decode_cf(coordinates, decode_timedelta=False)
+        # In nanoseconds, NumPy's times end in 2262.
+        times = xarray.coders.CFDatetimeCoder(time_unit="us")
+        coordinates = xarray.decode_cf(coordinates, decode_times=times, decode_timedelta=False)
     except (ValueError, OverflowError):  # units such as "months since 1960" have no calendar, and stay numbers
         coordinates = xarray.decode_cf(coordinates, decode_times=False, decode_timedelta=False)
     return cube.assign_coords(coordinates.coords)

@@ -43,8 +43,8 @@ def georeference(source: Source) -> dict[str, Any]:
         return found | ({"transform": stated} if stated else {})
     left, across = _edge_and_step(grid, x, stated.a if stated else 1)
     top, down = _edge_and_step(grid, y, stated.e if stated else -1)
-    transform = rasterio.Affine(across, 0, left, 0, down, top)
-    return found | {"transform": rasterio.Affine.scale(_unit(grid.coordinates[x], found["crs"])) * transform}
+    unit = _unit(grid.coordinates[x], found["crs"])
+    return found | {"transform": rasterio.Affine(*(unit * term for term in (across, 0, left, 0, down, top)))}
 
 
 def _unit(coordinate: Any, crs: Any) -> float:

@@ -3,7 +3,7 @@
 import posixpath
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
@@ -12,13 +12,14 @@ import numpy as np
 
 from daskseed.errors import ArgumentError, DataError
 from daskseed.extras import require
-from daskseed.files.location import File
+from daskseed.files.location import File, for_each
+from daskseed.sources.arrays import gdal_files
 from daskseed.sources.arrays.layout import Layout
 from daskseed.sources.arrays.packing import packing_of
-from daskseed.sources.arrays.stored import StoredArray, stored_source
+from daskseed.sources.arrays.stored import StoredArray, absent_error, absent_rule, stored_source
 from daskseed.sources.names import listing, positions
 from daskseed.sources.options import Options
-from daskseed.sources.plan import Region
+from daskseed.sources.plan import Region, cells, within
 from daskseed.sources.schema import Grid, Schema
 from daskseed.sources.source import SKIP_BY_DEFAULT, Source, check_not_empty, check_numbers
 
@@ -41,10 +42,11 @@ def _without_place_warning() -> Iterator[None]:
 
 
 @contextmanager
-def _opened(file: File, is_placed: bool = False) -> Iterator[Any]:
-    with file.reading(), rasterio.Env(GDAL_CACHEMAX=_CACHE_MEGABYTES * 2**20):
+def _opened(file: File, sidecars: Mapping[str, File], is_placed: bool = False) -> Iterator[Any]:
+    served = gdal_files.serving(file, sidecars) if file.remote else nullcontext()
+    with file.reading(), served as opener, rasterio.Env(GDAL_CACHEMAX=_CACHE_MEGABYTES * 2**20):
         with nullcontext() if is_placed else _without_place_warning():
-            raster = rasterio.open(file.path, driver="GTiff", opener=file.location.fs if file.remote else None)
+            raster = rasterio.open(gdal_files.NAME if opener else file.path, driver="GTiff", opener=opener)
         with raster:
             yield raster
 
@@ -52,8 +54,11 @@ def _opened(file: File, is_placed: bool = False) -> Iterator[Any]:
 class _Bands(StoredArray):
     """Some bands of a file, as bands × y × x."""
 
-    def __init__(self, file: File, raster: Any, bands: Sequence[int], options: Options) -> None:
+    def __init__(
+        self, file: File, sidecars: Mapping[str, File], raster: Any, bands: Sequence[int], options: Options
+    ) -> None:
         self._file = file
+        self._sidecars = sidecars
         self._bands = list(bands)
         self.shape = (len(bands), *raster.shape)
         self.dtype = np.dtype(raster.dtypes[0].replace("_int16", "64"))
@@ -72,16 +77,28 @@ class _Bands(StoredArray):
         }
         packing = packing_of(declared, self.dtype, options.nodata, (len(bands), 1, 1))
         self.layout = Layout((1, 2), (0,), (len(bands),), self.dtype, packing)
+        self._fill = raster.nodata or 0
+        self._absent_rule = absent_rule(options, self._fill, self.dtype, packing)
+        self.has_gaps = self._absent_rule == "skip"
 
     def read(self, region: Region) -> tuple[np.ndarray, list[Region]]:
         window = rasterio.windows.Window.from_slices(*region[1:])
-        with _opened(self._file, self._is_placed) as raster:
+        with _opened(self._file, self._sidecars, self._is_placed) as raster:
             values = raster.read(self._bands, window=window)
             masks = [raster.read(band, window=window) for band in self._alphas]
             masks += [raster.read_masks(self._bands[0], window=window)] if self._has_mask else []
+            gaps = [] if self._absent_rule == "fill" else list(self._unwritten(raster, region))
         if all(mask.all() for mask in masks):
-            return values, []
-        return np.ma.array(values, mask=np.broadcast_to(~np.logical_and.reduce(masks), values.shape)), []
+            return values, gaps
+        return np.ma.array(values, mask=np.broadcast_to(~np.logical_and.reduce(masks), values.shape)), gaps
+
+    def _unwritten(self, raster: Any, region: Region) -> Iterator[Region]:
+        """The parts of a region whose tiles a sparse file lacks."""
+        for (y, x), part, _ in cells(region[1:], raster.block_shapes[0]):
+            if not all(raster.get_tag_item(f"BLOCK_OFFSET_{x}_{y}", "TIFF", bidx=band) for band in self._bands):
+                if self._absent_rule == "raise":
+                    raise absent_error(f"tile {y}, {x}", self._file.name, self._fill)
+                yield (slice(0, len(self._bands)), *within(part, region[1:]))
 
 
 def _factors(all_bands: Sequence[float], bands: Sequence[int], stored: np.dtype) -> np.ndarray:
@@ -98,6 +115,11 @@ def _alphas(raster: Any) -> list[int]:
     ]
 
 
+def _control(gcps: Any, rpcs: Any) -> tuple[Any, ...]:
+    points, crs = gcps
+    return [(point.row, point.col, point.x, point.y) for point in points], crs, rpcs
+
+
 def _check_same_grid(file: File, raster: Any, first_file: File, first: dict[str, Any]) -> None:
     corners = np.array([[0, raster.width, 0], [0, 0, raster.height], [1, 1, 1]])
     own, firsts = (np.reshape(tuple(transform), (3, 3)) for transform in (raster.transform, first["transform"]))
@@ -107,6 +129,8 @@ def _check_same_grid(file: File, raster: Any, first_file: File, first: dict[str,
     elif raster.shape != (first["height"], first["width"]):
         sizes = [(*raster.shape, raster.res[0]), (first["height"], first["width"], first["res"][0])]
         difference = ", not ".join("{} × {} pixels of size {:g}".format(*each) for each in sizes)
+    elif _control(raster.gcps, raster.rpcs) != _control(first["gcps"], first["rpcs"]):
+        difference = "other control points or RPCs"
     elif np.abs(shifts).max() > _SAME_PLACE:
         difference = f"the transform {tuple(raster.transform)[:6]}, not {tuple(first['transform'])[:6]}"
     else:
@@ -172,10 +196,17 @@ def open_geotiff(files: Sequence[File], options: Options) -> Source:
         raise ArgumentError(
             f"feature_dim={options.feature_dim!r}, but a GeoTIFF's features are its bands; leave it out."
         )
+    sidecars = dict(
+        zip(files, for_each(lambda file: gdal_files.sidecars_of(file) if file.remote else {}, files), strict=True)
+    )
     described = []
     profile: dict[str, Any] = {}
     for number, file in enumerate(files):
-        with _opened(file) as raster:
+        with _opened(file, sidecars[file]) as raster:
+            if raster.subdatasets:
+                raise DataError(
+                    f"{file.name} has {len(raster.subdatasets)} pages; save them as bands, or as a file for each."
+                )
             profile = profile or raster.meta | {"res": raster.res, "gcps": raster.gcps, "rpcs": raster.rpcs}
             _check_same_grid(file, raster, files[0], profile)
             bands = [band for band in raster.indexes if band not in _alphas(raster)]
@@ -188,8 +219,8 @@ def open_geotiff(files: Sequence[File], options: Options) -> Source:
         # Consecutive bands of one file are read together.
         for run in np.split(places, np.flatnonzero(np.diff([described[j][0] for j in places])) + 1):
             file = files[described[run[0]][0]]
-            with _opened(file) as raster:
-                arrays.append(_Bands(file, raster, [described[j][1] for j in run], options))
+            with _opened(file, sidecars[file]) as raster:
+                arrays.append(_Bands(file, sidecars[file], raster, [described[j][1] for j in run], options))
         return stored_source("GeoTIFF", arrays, [array.layout for array in arrays])
 
     places = _chosen(names, options)

@@ -16,6 +16,8 @@ from daskseed.sources.options import Options
 from daskseed.sources.plan import Region
 from daskseed.sources.source import Source
 
+_CRS_MARKS = {"crs_wkt", "spatial_ref", "grid_mapping_name"}
+
 
 @dataclass(frozen=True, eq=False)
 class CubeFile:
@@ -104,14 +106,35 @@ def _join_dim(files: Sequence[CubeFile], options: Options) -> Any:
     return rows[0]
 
 
+def _meaning(values: Any) -> tuple[Any, ...]:
+    """What must agree for two files' values to mean the same. Times that were decoded have no units left."""
+    first = values.values.flat[0] if values.size and values.dtype == object else None
+    return values.attrs.get("units"), getattr(first, "calendar", None)
+
+
+def _check_coordinates(first: CubeFile, file: CubeFile, along: Sequence[Any]) -> None:
+    """Refuse a file that lies elsewhere than the first, or counts its steps in another way."""
+    for name in {*first.cube.coords, *file.cube.coords}:
+        own, other = (each.cube.coords[name].variable if name in each.cube.coords else None for each in (first, file))
+        if own is None or other is None or _meaning(own) != _meaning(other):
+            difference = "its presence, units or calendar"
+        elif name not in along and not (own.identical if _CRS_MARKS & set(own.attrs) else own.equals)(other):
+            difference = "its values" if own.ndim else "its value or attributes"
+        else:
+            continue
+        raise DataError(
+            f"the coordinate {name!r} of {file.name} differs from that of {first.name} in {difference}; "
+            "make the files agree, or join them with xarray.open_mfdataset."
+        )
+
+
 def _outline(files: Sequence[CubeFile], dim: Any) -> Any:
     """The joined cube's coordinates and attributes."""
     first = files[0].cube
     along = [name for name, values in first.coords.items() if dim in values.dims]
-    parts = [
-        xarray.Dataset(coords={name: file.cube[name].variable for name in along if name in file.cube.coords})
-        for file in files
-    ]
+    for file in files[1:]:
+        _check_coordinates(files[0], file, along)
+    parts = [xarray.Dataset(coords={name: file.cube[name].variable for name in along}) for file in files]
     cube = (
         xarray.concat(parts, dim, coords="minimal", compat="override", join="override") if along else xarray.Dataset()
     )

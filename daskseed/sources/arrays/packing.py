@@ -145,7 +145,12 @@ def packing_of(
 
     `nodata` overrides what is declared about no-data. `band_shape` lays a value for each band along its axis.
     """
-    attributes = {str(name).lower(): value for name, value in attributes.items() if value is not None}
+    # NetCDF's own library takes a range only under its exact name.
+    attributes = {
+        str(name).lower(): value
+        for name, value in attributes.items()
+        if value is not None and not (is_netcdf and name not in _RANGE_NAMES and str(name).lower() in _RANGE_NAMES)
+    }
     stored = dtype.newbyteorder("=")
     if stored.kind == "i" and _text(attributes.get("_unsigned", "")).lower() == "true":
         stored = np.dtype(f"u{stored.itemsize}")

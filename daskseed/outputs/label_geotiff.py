@@ -4,6 +4,7 @@ import itertools
 import re
 import warnings
 import zlib
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -74,9 +75,15 @@ def write_geotiff(job: Job, request: Request, draft: Draft) -> None:
                 file.write(values, bands, window)
                 written.append((bands, window, zlib.crc32(values.data)))
     # rasterio raises nothing when GDAL fails to write a tile, so the file is read back.
-    with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), _opened(draft.path, num_threads="all_cpus") as file:
-        if any(zlib.crc32(file.read(bands, window=window).data) != crc for bands, window, crc in written):
-            raise OSError("some of its tiles were not written, as on a full disk")
+    is_whole = False
+    with (
+        suppress(OSError),
+        rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES),
+        _opened(draft.path, num_threads="all_cpus") as file,
+    ):
+        is_whole = all(zlib.crc32(file.read(bands, window=window).data) == crc for bands, window, crc in written)
+    if not is_whole:
+        raise OSError("some of its tiles were not written, as on a full disk")
 
 
 def _opened(*arguments: Any, **options: Any) -> Any:

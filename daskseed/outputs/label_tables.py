@@ -79,7 +79,9 @@ def write_csv(job: Job, request: Request, draft: Draft) -> None:
             csv.write_csv(table, file, csv.WriteOptions(include_header=not file.tell()))
             n_guarded += count
     if n_guarded:
-        logger.warning("%d ids start like a formula, and have an apostrophe before them; Parquet keeps them.", n_guarded)
+        logger.warning(
+            "%d ids start like a formula, and have an apostrophe before them; Parquet keeps them.", n_guarded
+        )
 
 
 def for_spreadsheet(table: Any) -> tuple[Any, int]:

@@ -75,7 +75,9 @@ def profiles(
     ax = axes(ax, figsize=(min(3.5 + 0.7 * len(columns), 14), min(2 + 0.4 * len(rows), 11)))
     shown = scores[np.ix_(rows, columns)]
     image = ax.imshow(shown, cmap="RdBu_r", vmin=-2.5, vmax=2.5, aspect="auto")
-    ax.figure.colorbar(image, ax=ax, label="standard deviations from the mean", extend="both")
+    label = "standard deviations from the mean" + ", estimated" * isinstance(described, KMeans)
+    label = "distance from the mean, in the centres' own spread" if np.isnan(spreads).all() else label
+    ax.figure.colorbar(image, ax=ax, label=label, extend="both")
     # matplotlib would take a name with dollar signs for mathematics.
     ax.set_xticks(range(len(columns)), [names[j] for j in columns], rotation=45, ha="right", parse_math=False)
     ax.set_yticks(range(len(rows)), [f"{c} ({sizes[c]:,} rows)" if sizes.any() else str(c) for c in rows])
@@ -92,9 +94,19 @@ def _profile_values(described: Any) -> tuple[list[str], np.ndarray, np.ndarray, 
     if isinstance(described, KMeans):
         centers = described._model.centers.astype(np.float64)
         names = described._features.kept_columns or tuple(map(str, range(centers.shape[1])))
-        return list(names), described.cluster_sizes_, described.cluster_weights_, centers, np.zeros_like(centers)
+        return list(names), described.cluster_sizes_, described.cluster_weights_, centers, _spreads(described)
     names = tuple(name[5:] for name in map(str, getattr(described, "columns", ())) if name.startswith("mean_"))
     if not names or "size" not in described:
         raise ArgumentTypeError("profiles takes the table that describe returns, a fitted model, or data and a model.")
     means, spreads = (described[[f"{kind}_{name}" for name in names]].to_numpy(np.float64) for kind in ("mean", "std"))
     return list(names), described["size"].to_numpy(), described["weight"].to_numpy(), means, spreads
+
+
+def _spreads(model: KMeans) -> np.ndarray:
+    """A model knows each cluster's cost, but not each feature's part in it; so they are taken to have equal parts."""
+    if model._metric != "euclidean" or not model.cluster_weights_.any():
+        return np.full(model.cluster_centers_.shape, np.nan)
+    width = model.cluster_centers_.shape[1]
+    scaling = model._features.scaling
+    spreads = np.sqrt(model._costs / np.maximum(model.cluster_weights_, 1e-300) / width)
+    return np.outer(spreads, np.ones(width) if scaling is None else scaling.scale)

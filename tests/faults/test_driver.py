@@ -148,3 +148,20 @@ def test_the_kernel_cache_is_keyed_on_all_the_source_and_the_vector_width(tmp_pa
     tiles = package / "kernels/tiles.py"
     tiles.write_text(tiles.read_text().replace("builder.fmul(gap, gap)", 'code.call("fabs", gap)'))
     assert cost_in_new_process(tmp_path, DASKSEED_VECTOR_BYTES="32")[1] == "7.0"
+
+
+FORKING = """
+import multiprocessing, daskseed
+def fit():
+    daskseed.KMeans(2).fit("x.npy")
+fit(), fit()
+child = multiprocessing.get_context("fork").Process(target=fit, daemon=True)
+child.start()
+child.join(60)
+assert child.exitcode == 0
+"""
+
+
+def test_a_forked_child_can_fit(tmp_path):
+    np.save(tmp_path / "x.npy", blobs())
+    subprocess.run([sys.executable, "-c", FORKING], cwd=tmp_path, check=True)

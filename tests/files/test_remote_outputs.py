@@ -3,8 +3,10 @@
 import json
 import subprocess
 import sys
+import time
 import traceback
 import uuid
+from contextlib import nullcontext, suppress
 
 import numpy as np
 import pandas as pd
@@ -171,3 +173,78 @@ def test_a_sample_is_not_saved_where_it_would_not_be_found(bucket, keys, fs):
     with pytest.raises(ValueError, match=r"monday in \.sample"):
         daskseed.sample(X, 3).save(f"{bucket}/monday", storage_options=keys)
     assert not fs.find(bucket)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_two_writers_with_failures_and_kills_leave_one_whole_output(seed, bucket, keys, fs, gate, labels_at):
+    """The second writer runs inside one of the first's requests. From a kill on, all of a writer's requests fail."""
+    rng = np.random.default_rng(seed)
+    name = ["a.zarr", "a.zarr", "a.parquet", "a.csv"][seed % 4]
+    url, options = f"{bucket}/out/{name}", {"storage_options": keys, "overwrite": True}
+    theirs = [f"{bucket[5:]}/out/{other}" for other in ("20240131.csv.partial", "7.partial/a", f".{name}.9.partial")]
+    fs.pipe(dict.fromkeys(theirs, b"mine"))
+    models = [OLD, NEW, daskseed.KMeans.from_centers(X[20:24])]
+    labels = [model.predict(X).tolist() for model in models]
+    for _ in range(2):
+        gate.reset()
+        OLD.write_labels(X, url, **options)
+    total = len(gate.requests)
+    meeting = rng.integers(total // 2, total)
+    faults = {writer: (rng.choice(["none", "one", "kill"]), rng.integers(total // 2, total)) for writer in (1, 2)}
+    counts, running, succeeded = {1: 0, 2: 0}, [], []
+
+    def write(writer):
+        running.append(writer)
+        with suppress(StoreError):
+            models[writer].write_labels(X, url, **options)
+            succeeded.append(writer)
+        running.pop()
+
+    def before(_):
+        writer = running[-1]
+        counts[writer] += 1
+        count = counts[writer]
+        if (writer, count) == (1, meeting):
+            write(2)
+        kind, first = faults[writer]
+        return (kind == "one" and count == first) or (kind == "kill" and count >= first)
+
+    gate.before = before
+    write(1)
+    gate.reset()
+    # A writer that has failed may still have replaced the output; but the old one is gone once any has succeeded.
+    assert labels_at(url) in (labels[1:] if succeeded else labels)
+    if faults[1][0] == faults[2][0] == "none":
+        assert labels_at(url) in [labels[writer] for writer in succeeded]
+    OLD.write_labels(X, url, **options)
+    assert labels_at(url) == OLD_LABELS
+    assert fs.cat(theirs) == dict.fromkeys(theirs, b"mine")
+
+
+@pytest.mark.parametrize("seconds_left", [-1, 100])
+def test_a_claim_from_another_machine_holds_until_it_lapses(seconds_left, bucket, keys, fs, labels_at):
+    claim = {"owner": "elsewhere.1.0123abcd", "until": time.time() + seconds_left, "journal": {}}
+    fs.pipe(f"{bucket}/.a.zarr.commit", json.dumps(claim).encode())
+    with pytest.raises(FileExistsError, match="another job") if seconds_left > 0 else nullcontext():
+        OLD.write_labels(X, f"{bucket}/a.zarr", storage_options=keys)
+    assert fs.exists(f"{bucket}/a.zarr") != fs.exists(f"{bucket}/.a.zarr.commit") == (seconds_left > 0)
+
+
+def test_keys_that_may_not_delete_still_save_a_model(bucket, keys, gate):
+    gate.before = lambda number: gate.requests[number - 1][0] in ("DELETE", "POST")
+    for model in (OLD, NEW):
+        model.save(f"{bucket}/model", overwrite=True, storage_options=keys)
+    found = daskseed.KMeans.load(f"{bucket}/model", storage_options=keys)
+    np.testing.assert_array_equal(found.cluster_centers_, NEW.cluster_centers_)
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_an_update_does_not_replace_one_that_came_between(is_remote, bucket, keys, tmp_path):
+    path, options = (f"{bucket}/model", {"storage_options": keys}) if is_remote else (tmp_path / "model", {})
+    daskseed.KMeans(2).fit(X[:100]).save(path, **options)
+    first, second = (daskseed.KMeans.load(path, **options).partial_fit(X[:count]) for count in (10, 20))
+    first.save(path, overwrite=True, **options)
+    first.partial_fit(X[:5]).save(path, overwrite=True, **options)
+    with pytest.raises(FileExistsError, match="changed since it was loaded"):
+        second.save(path, overwrite=True, **options)
+    assert daskseed.KMeans.load(path, **options).cluster_sizes_.sum() == 115

@@ -1,7 +1,10 @@
 """A sample that is larger than the budget."""
 
 import os
+import platform
 import shutil
+import subprocess
+import sys
 from collections import namedtuple
 
 import dask
@@ -144,3 +147,30 @@ def test_progress_names_each_stage_and_the_cost_so_far(path, capsys):
     assert float(shown.rpartition("(cost ")[2].partition(")")[0]) == pytest.approx(
         oracles.inertia(X, centers), rel=0.01
     )
+
+
+def test_scratch_that_a_killed_process_left_is_removed_and_no_other(path, scratch):
+    with subprocess.Popen([sys.executable, "-c", ""]) as dead:
+        pass
+    left, live = (scratch / f"daskseed-{platform.node()}.{process}.0123abcd" for process in (dead.pid, os.getppid()))
+    for folder in (left, live):
+        folder.mkdir(parents=True)
+    daskseed.seed(path, K, effort=0, **SMALL)
+    assert not left.exists()
+    live.rmdir()
+
+
+def test_a_scratch_folder_that_cannot_be_made_is_explained(path, scratch):
+    scratch.touch()
+    with pytest.raises(daskseed.errors.StoreError, match="temporary-directory"):
+        daskseed.seed(path, K, **SMALL)
+
+
+def test_workers_that_turn_out_to_share_no_disk_give_the_same_bits(path, tmp_path, monkeypatch, caplog):
+    """The scratch folder's path leads elsewhere in each process, as it does on another machine."""
+    expected = daskseed.seed(path, K, effort=0.2, **SMALL)
+    monkeypatch.setattr(ClusterScheduler, "all_workers_see", lambda *_: True)  # as if they had joined late
+    with local_cluster() as cluster, Client(cluster), dask.config.set({"temporary-directory": "/proc/self/cwd/own"}):
+        monkeypatch.chdir(tmp_path)
+        np.testing.assert_array_equal(daskseed.seed(path, K, effort=0.2, **SMALL), expected)
+    assert "Starting again" in caplog.text

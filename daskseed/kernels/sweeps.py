@@ -37,15 +37,15 @@ class Totals(NamedTuple):
     costs: np.ndarray
     losses: np.ndarray  # what the cost would rise by if the rows had to join their rivals
     offsets: np.ndarray  # the sum of the rows' differences from the centre, times their weights in `ShardRows.unit`s
-    closest: np.ndarray  # the row nearest to the centre
-    closest_costs: np.ndarray
+    pins: np.ndarray  # the row that is least likely to leave
+    pin_ranks: np.ndarray  # its cost, as a share of that at its rival if it has one
 
     @staticmethod
     def empty(room: int, width: int, dtype: np.dtype) -> "Totals":
         """Only the slots that come into use take any memory for their offsets."""
-        clusters, sizes, closest = np.zeros((3, room), np.int64)
-        weights, costs, losses, closest_costs = np.zeros((4, room))
-        return Totals(clusters, weights, sizes, costs, losses, np.empty((room, width), dtype), closest, closest_costs)
+        clusters, sizes, pins = np.zeros((3, room), np.int64)
+        weights, costs, losses, pin_ranks = np.zeros((4, room))
+        return Totals(clusters, weights, sizes, costs, losses, np.empty((room, width), dtype), pins, pin_ranks)
 
 
 class Candidates(NamedTuple):
@@ -85,15 +85,17 @@ def _private_slot(c: int, slots: np.ndarray, totals: Totals, shared: Clusters, p
 
 
 @inner
-def _record(totals: Totals, slot: int, centers: np.ndarray, rows: ShardRows, position: int, cost: float) -> None:
+def _record(
+    totals: Totals, slot: int, centers: np.ndarray, rows: ShardRows, position: int, cost: float, rank: float
+) -> None:
     weight = rows.weights[position]
     rows.costs[position] = cost
     totals.weights[slot] += weight
     totals.sizes[slot] += 1
     totals.costs[slot] += weight * cost
-    if cost < totals.closest_costs[slot] or totals.sizes[slot] == 1:
-        totals.closest[slot] = position
-        totals.closest_costs[slot] = cost
+    if rank < totals.pin_ranks[slot] or totals.sizes[slot] == 1:
+        totals.pins[slot] = position
+        totals.pin_ranks[slot] = rank
     tiles.add_difference(
         totals.offsets, slot, 1, weight / rows.unit, rows.values, rows.picks[position], centers, rows.labels[position]
     )
@@ -156,6 +158,7 @@ def sweep(
         (rows, candidates, shared, private, slots, totals, scratch)
     )
     heaviest = np.finfo(rows.values.dtype).max / 2
+    tiny = np.float64(np.finfo(rows.values.dtype).tiny)
     batch = np.empty(BATCH_ROWS, np.int64)
     start = 0
     while start < len(order):
@@ -194,7 +197,7 @@ def sweep(
             rows.labels[position] = own
             rows.rivals[position] = rival
             slot = _slot(own, slots, totals)
-            _record(totals, slot, shared.centers, rows, position, own_cost)
+            _record(totals, slot, shared.centers, rows, position, own_cost, own_cost / (rival_cost + tiny))
             # A light rival would follow one row, but it cannot follow all the rows of a heavier cluster.
             rival_mass = max(shared.masses[rival], shared.masses[own])
             totals.losses[slot] += max(joining_cost(rival_cost, rival_mass, weight, on_sphere) - weight * own_cost, 0)
@@ -210,4 +213,4 @@ def add_up(rows: ShardRows, positions: np.ndarray, centers: np.ndarray, slots: n
     for position in positions:
         c = rows.labels[position]
         cost = tiles.cost(rows.values, rows.picks[position], centers, c, None)
-        _record(totals, _slot(c, slots, totals), centers, rows, position, cost)
+        _record(totals, _slot(c, slots, totals), centers, rows, position, cost, cost)

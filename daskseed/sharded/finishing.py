@@ -26,7 +26,7 @@ _GENTLE_ROUNDS = 3
 
 
 def without_empty_clusters(shards: Shards, state: State, space: Space, work: float) -> State:
-    """Move each centre towards its cluster's most central row, just as far as it takes to win that row."""
+    """Move each centre towards its cluster's pinned row, just as far as it takes to win that row."""
     centers = state.centers
     pinned = _points_at(shards, state.pins)
     k = len(centers)

@@ -49,8 +49,8 @@ def find_splits(
     positions = np.flatnonzero(is_tried[slots[rows.labels]])
     tried, parts = np.unique(slots[rows.labels[positions]], return_inverse=True)
 
-    # The row nearest to the centre stays. The half grows from a row that is drawn by its cost.
-    staying = totals.closest[tried]
+    # The pinned row stays. The half grows from a row that is drawn by its cost.
+    staying = totals.pins[tried]
     keys = rows.weights[positions] * rows.costs[positions] / -np.log(random.uniforms(len(positions)))
     keys[positions == staying[parts]] = -1
     leaving = positions[np.lexsort((keys, parts))[np.cumsum(np.bincount(parts)) - 1]]

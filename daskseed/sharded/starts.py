@@ -33,10 +33,10 @@ def start(
     """The shards' labels, and the clusters."""
     if k >= max(LEAST_CENTERS, _LEAST_CENTERS_PER_GROUP * sum(map(len, shards.sizes))):
         return _in_groups(shards, k, space, random)
-    # Half of the thinned sample is shared among the shards by their sizes, and half by their costs.
-    size = max(most_bytes / shards.row_bytes, 2 * k)
-    costs = np.array([own.sum() for own in shards.costs])
-    counts = np.ceil(size / 2 * (np.diff(shards.starts) / len(shards) + (costs / costs.sum() if costs.any() else 0)))
+    # The shards share the thinned sample in thirds: by their rows, by their groups and by their costs.
+    claims = np.column_stack([np.diff(shards.starts), list(map(len, shards.sizes)), list(map(np.sum, shards.costs))])
+    shares = (claims / np.maximum(claims.sum(axis=0), 1e-300)).mean(axis=1)
+    counts = np.ceil(max(most_bytes / shards.row_bytes, 2 * k) * shares)
     draws = [(part, shards.sizes[i], int(counts[i]), random.child("thin", i)) for i, part in enumerate(shards.parts)]
     thinned = joined(shards.shelf.run("thinning the sample", _thin, draws)[1])
     sample = WeightedSample(thinned["points"], thinned["weights"], space)
@@ -91,7 +91,7 @@ def _thin(points: Part, sizes: np.ndarray, count: int, random: Randomness) -> tu
     """A priority sample of a shard, in equal parts by group, by weight and by cost, so that it keeps the outliers."""
     weights = points["weights"]
     costs = weights * points["costs"]
-    costs = np.minimum(costs, cost_cap(costs, count))
+    costs = np.minimum(costs, cost_cap(costs, count / 4))  # a row at the cap is kept for certain
     masses = np.repeat(1 / sizes / len(sizes), sizes) + weights / weights.sum() + costs / (costs.sum() or 1)
     priorities = random.uniforms(len(weights)) / masses
     order = np.argsort(priorities)

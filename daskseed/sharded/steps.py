@@ -31,8 +31,8 @@ class StepReport:
     costs: np.ndarray
     losses: np.ndarray
     shifts: np.ndarray  # from the centre to the rows' mean; small, so the points' own type holds it well
-    closest: np.ndarray  # the number in the whole sample of the point nearest to the centre
-    closest_costs: np.ndarray
+    pins: np.ndarray  # the number in the whole sample of the point that is least likely to leave
+    pin_ranks: np.ndarray
     splits: Splits
 
 
@@ -45,9 +45,9 @@ def close_step(
     shifts = totals.offsets[used]
     shifts *= np.minimum(rows.unit / totals.weights[used, None], np.finfo(shifts.dtype).max).astype(shifts.dtype)
     sums = (totals.weights[used], totals.sizes[used], totals.costs[used], totals.losses[used])
-    closest = (totals.closest[used] + shard.start, totals.closest_costs[used])
+    pins = (totals.pins[used] + shard.start, totals.pin_ranks[used])
     kept = {"labels": rows.labels, "rivals": rows.rivals, "costs": rows.costs, "is_half": is_half}
-    return kept, StepReport(totals.clusters[used], *sums, shifts, *closest, splits)
+    return kept, StepReport(totals.clusters[used], *sums, shifts, *pins, splits)
 
 
 def merge_reports(reports: Sequence[StepReport]) -> StepReport:
@@ -59,16 +59,16 @@ def merge_reports(reports: Sequence[StepReport]) -> StepReport:
         np.bincount(places, column(name)) for name in ("weights", "sizes", "costs", "losses")
     )
     shifts = np.zeros((len(clusters), reports[0].shifts.shape[1]), reports[0].shifts.dtype)
-    closest = np.zeros(len(clusters), np.int64)
-    closest_costs = np.full(len(clusters), np.inf)
+    pins = np.zeros(len(clusters), np.int64)
+    pin_ranks = np.full(len(clusters), np.inf)
     ends = np.cumsum([len(report.clusters) for report in reports])
     for report, own in zip(reports, np.split(places, ends[:-1]), strict=True):
         sum_by_label(report.shifts, np.arange(len(own)), own.astype(np.int32), report.weights / weights[own], shifts)
-        is_closer = report.closest_costs <= closest_costs[own]
-        closest[own[is_closer]] = report.closest[is_closer]
-        closest_costs[own[is_closer]] = report.closest_costs[is_closer]
+        is_firmer = report.pin_ranks <= pin_ranks[own]
+        pins[own[is_firmer]] = report.pins[is_firmer]
+        pin_ranks[own[is_firmer]] = report.pin_ranks[is_firmer]
     splits = Splits(*map(np.concatenate, zip(*(report.splits for report in reports), strict=True)))
-    return StepReport(clusters, weights, sizes.astype(np.int64), costs, losses, shifts, closest, closest_costs, splits)
+    return StepReport(clusters, weights, sizes.astype(np.int64), costs, losses, shifts, pins, pin_ranks, splits)
 
 
 def kernel_rows(points: Part, labels: np.ndarray) -> ShardRows:

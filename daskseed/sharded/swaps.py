@@ -49,11 +49,11 @@ class State:
         wholes = splits.clusters
         gaps = paired_costs(splits.centers, moved[wholes], SQUARES)
         gains = np.minimum(leaving_gains(gaps, masses[wholes], splits.masses, space.on_sphere), costs[wholes])
-        gains[splits.pins == report.closest[wholes]] = 0
+        gains[splits.pins == report.pins[wholes]] = 0
         by_gain = np.argsort(-gains, kind="stable")
         best = by_gain[np.sort(np.unique(wholes[by_gain], return_index=True)[1])]
         totals = (report.sizes, report.weights, costs, report.losses)
-        return State(moved, masses, groups, report.closest, *totals, splits.take(best), gains[best])
+        return State(moved, masses, groups, report.pins, *totals, splits.take(best), gains[best])
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -32,13 +33,11 @@ def described(raw: Any) -> Any:
     """A dataset that was opened with ``decode_cf=False``, with its coordinates decoded and its values as stored."""
     cube = xarray.decode_cf(raw, mask_and_scale=False, decode_times=False, decode_timedelta=False, decode_coords="all")
     coordinates = cube.coords.to_dataset()
-    try:
-        # In nanoseconds, NumPy's times end in 2262.
-        times = xarray.coders.CFDatetimeCoder(time_unit="us")
-        coordinates = xarray.decode_cf(coordinates, decode_times=times, decode_timedelta=False)
-    except (ValueError, OverflowError):  # units such as "months since 1960" have no calendar, and stay numbers
-        coordinates = xarray.decode_cf(coordinates, decode_times=False, decode_timedelta=False)
-    return cube.assign_coords(coordinates.coords)
+    # xarray's usual nanoseconds end in 2262. Units such as "months since 1960" have no calendar, and stay numbers.
+    for times in (xarray.coders.CFDatetimeCoder(use_cftime=False), xarray.coders.CFDatetimeCoder(time_unit="us")):
+        with suppress(ValueError, OverflowError):
+            return cube.assign_coords(xarray.decode_cf(coordinates, decode_times=times, decode_timedelta=False).coords)
+    return cube.assign_coords(xarray.decode_cf(coordinates, decode_times=False, decode_timedelta=False).coords)
 
 
 def stored_packing(variable: Any, layout: Layout, options: Options, is_netcdf: bool = False, **more: Any) -> Layout:

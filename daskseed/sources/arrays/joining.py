@@ -128,13 +128,22 @@ def _check_coordinates(first: CubeFile, file: CubeFile, along: Sequence[Any]) ->
         )
 
 
+def _in_unit(values: Any, in_microseconds: bool) -> Any:
+    return values.astype("M8[us]") if in_microseconds else values
+
+
 def _outline(files: Sequence[CubeFile], dim: Any) -> Any:
     """The joined cube's coordinates and attributes."""
     first = files[0].cube
     along = [name for name, values in first.coords.items() if dim in values.dims]
     for file in files[1:]:
         _check_coordinates(files[0], file, along)
-    parts = [xarray.Dataset(coords={name: file.cube[name].variable for name in along}) for file in files]
+    # NumPy would join times in the finer unit, in which the others overflow.
+    coarser = {name for name in along if any(file.cube[name].dtype == "M8[us]" for file in files)}
+    parts = [
+        xarray.Dataset(coords={name: _in_unit(file.cube[name].variable, name in coarser) for name in along})
+        for file in files
+    ]
     cube = (
         xarray.concat(parts, dim, coords="minimal", compat="override", join="override") if along else xarray.Dataset()
     )

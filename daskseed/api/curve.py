@@ -18,6 +18,7 @@ from daskseed.errors import ArgumentTypeError, TooLargeError
 from daskseed.methods import elbow as elbow_method
 from daskseed.methods.seed import sample_rows
 from daskseed.methods.table import MOST_KS
+from daskseed.search.centers import Centers
 from daskseed.summaries.cost import Costs
 
 _MOST_SHOWN = 60
@@ -151,7 +152,7 @@ def _curve(values: list[int], size: int | None, exact: bool, job: Job, data: Dat
     estimated = job.n_rows > sample_rows(job, values[-1], size, on_driver=True)
     found, costs, scores = elbow_method.elbow(job, values, size)
     if exact and estimated:
-        costs = job.read(Costs(list(map(job.space.centers, found))))
+        costs = job.read(Costs([Centers(job.space.embed(centers), job.space.norm) for centers in found]))
         estimated = False
     estimated |= data.sample is not None and not data.sample.is_whole
     centers = dict(zip(values, found, strict=True))

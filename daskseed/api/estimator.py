@@ -33,7 +33,7 @@ from daskseed.engine.job import Job, Purpose, Report
 from daskseed.engine.weights import Weights
 from daskseed.errors import ArgumentError, ArgumentTypeError
 from daskseed.files.location import Location
-from daskseed.kernels.centers import paired_costs
+from daskseed.kernels.costs import paired_costs
 from daskseed.local.centers import CENTERS
 from daskseed.methods.checkpoint import Checkpoint, saved_seed
 from daskseed.methods.fit import Callback, fit
@@ -70,6 +70,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
     tol : float, optional
         A run stops when a step changes the cost by no more than this share of it. By default the share
         is 5e-4, and with up to 100 means the run also goes on until few rows would still change cluster.
+        From 2,048 means on, it also stops once moving them would save less than 0.1% of the cost.
     random_state : int, RandomState, Generator or None
     callback : callable, optional
         Called as ``callback(step, centers, cost)`` after each step. A true result stops the fit.
@@ -297,6 +298,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
     def _remember(self, metric: str, features: Features) -> None:
         self._metric = metric
         self._revisions = {}
+        self._searches: dict[Any, Any] = {}
         self._is_updated = False
         self._features = features
         self.n_features_in_ = features.width
@@ -386,8 +388,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
 
     @property
     def _model(self) -> Model:
-        check_is_fitted(self)
-        settings = (self._checked_n_probe(), self.progress, self.memory_budget)
+        if not hasattr(self, "_features"):  # the check itself takes as long as labelling a row
+            check_is_fitted(self)
+        settings = (self._checked_n_probe(), self.progress, self.memory_budget, self._searches)
         return Model(self.cluster_centers_, self._metric, self._features, *settings)
 
     @property
@@ -402,7 +405,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         if dask.is_dask_collection(self.init):
             state["init"] = np.asarray(self.init)
         if "_features" in state:
-            for name in ("_features", "_costs", "_sketch", *(f"{name}_" for name in FITTED)):
+            for name in ("_features", "_costs", "_sketch", "_searches", *(f"{name}_" for name in FITTED)):
                 del state[name]
             state["_fitted"] = fitted_content(self)
         return state

@@ -36,7 +36,9 @@ class FittedMethods(TransformerMixin):
         distances : array of the same shape
             If ``return_distance`` is true. NaN for skipped rows.
         """
-        return self._model.predict(self._model.job(X, Purpose.LABEL), return_distance, n_nearest)
+        model = self._model
+        served = model.serve(X, return_distance, n_nearest)
+        return model.predict(model.job(X, Purpose.LABEL), return_distance, n_nearest) if served is None else served
 
     def transform(self, X: Any) -> Any:
         """Each row's distance to every centre.

@@ -12,7 +12,7 @@ from daskseed.api.docstrings import with_shared_docs
 from daskseed.api.jobs import center_points, finish, make_job
 from daskseed.api.seeding import seed_for_cache
 from daskseed.engine.job import Purpose
-from daskseed.kernels.centers import Centers
+from daskseed.search.centers import Centers
 from daskseed.summaries.cost import Costs
 
 if TYPE_CHECKING:

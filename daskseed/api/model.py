@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -18,12 +18,22 @@ from daskseed.api.results import assignments
 from daskseed.engine.job import Job, Purpose, Report
 from daskseed.errors import ArgumentError
 from daskseed.extras import require
-from daskseed.kernels.centers import Centers
-from daskseed.local.grouping import probed
+from daskseed.kernels.keyed import checksum
+from daskseed.kernels.metrics import METRICS, Space
+from daskseed.kernels.rows import as_rows
+from daskseed.search.centers import Centers
+from daskseed.search.probing import probed
+from daskseed.search.threads import in_shares
+from daskseed.sources.arrays.memory import as_array
 from daskseed.sources.plan import block_rows
 from daskseed.summaries.assignments import SEVERAL_BYTES, Assign
+from daskseed.summaries.block import LARGEST_COST
 from daskseed.summaries.cost import Costs
 from daskseed.summaries.values import RowValues, assemble, distances_in
+
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+_SERVED = 2**22
+"""The most values in an array that is labelled without a job."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +46,7 @@ class Model:
     n_probe: int | None = None
     progress: bool = False
     memory_budget: int | str | None = None
+    searches: dict[Any, Centers] = field(default_factory=dict)  # the last one that was prepared, which outlives this
 
     def open(self, X: Any, purpose: Purpose, **options: Any) -> Dataset:
         """The data with the model's features, in the model's order."""
@@ -61,7 +72,42 @@ class Model:
         return self.open_job(X, purpose, sample_weight)[0]
 
     def search(self, job: Job) -> Centers:
-        return probed(center_points(job, self.centers), job.space.norm, self.n_probe)
+        """The centres, ready to be searched. They are prepared again only if they or the data's type have changed."""
+        key = self._key(job.space, job.source.dtype, job.source.width)
+        search = self.searches.get(key)
+        if search is None:
+            search = probed(center_points(job, self.centers), job.space.norm, self.n_probe)
+            self.searches.clear()
+            self.searches[key] = search
+        return search
+
+    def _key(self, space: Space, dtype: np.dtype, width: int) -> tuple[Any, ...]:
+        centers = as_array(self.centers, "centers")
+        content = checksum(centers) if centers.size and centers.dtype in _FLOATS else centers.tobytes()
+        scaling = space.scaling and (space.scaling.offset.tobytes(), space.scaling.scale.tobytes())
+        return content, centers.shape, centers.dtype, scaling, dtype, width, self.n_probe
+
+    def serve(self, X: Any, distances: bool, n_nearest: int | None) -> Any:
+        """`predict` of a small array that needs no preparing, without a job. None if it needs one."""
+        features = self.features
+        is_plain = features.kept is None and features.fill is None and "nodata" not in features.reading
+        if not (is_plain and type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS and 0 < X.size <= _SERVED):
+            return None
+        space = (
+            METRICS[self.metric]
+            if features.scaling is None
+            else replace(METRICS[self.metric], scaling=features.scaling)
+        )
+        search = self.searches.get(self._key(space, X.dtype, X.shape[1]))
+        if search is None or not (n_nearest is None or (type(n_nearest) is int and 0 < n_nearest <= len(search))):
+            return None
+        points = space.embed(as_rows(X, X.dtype))
+        labels, costs = in_shares(lambda rows, picks: search.several(rows, n_nearest or 1, picks), points, len(search))
+        if not costs.max() < LARGEST_COST:  # a job skips the row, or says what is wrong with it
+            return None
+        shape = labels.shape if n_nearest else -1
+        labels = labels.reshape(shape)
+        return (labels, space.distance(costs).astype(X.dtype).reshape(shape)) if distances else labels
 
     def assign(self, job: Job, distances: bool = False, n_nearest: int | None = None) -> Assign:
         if n_nearest is not None and check_count("n_nearest", n_nearest) > len(self.centers):

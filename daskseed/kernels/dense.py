@@ -51,6 +51,12 @@ def _settle(rows: np.ndarray, i: int, centers: np.ndarray, norm: int) -> tuple[i
     return label, second
 
 
+def rounding(rows: np.ndarray) -> tuple[float, float]:
+    """A tile's sum of d terms may be off by this factor, or by this much where the terms underflow."""
+    limits = np.finfo(rows.dtype)
+    return 1 + (rows.shape[1] + 4) * float(limits.eps), rows.shape[1] * float(limits.tiny)
+
+
 def nearest(
     rows: np.ndarray, picks: np.ndarray, centers: np.ndarray, norm: int, weights: np.ndarray, sums: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -61,10 +67,7 @@ def nearest(
     centre's sum while it is still in the cache.
     """
     results = results_for(len(picks))
-    limits = np.finfo(rows.dtype)
-    # A tile's sum of d terms may be off by this factor, or by this much where the terms underflow.
-    slack = 1 + (rows.shape[1] + 4) * float(limits.eps)
-    floor = rows.shape[1] * float(limits.tiny)
+    slack, floor = rounding(rows)
     _nearest(
         rows, for_kernel(picks), centers, for_tiles(norm), weights, sums, slack, floor, *Panel.like(rows), *results
     )

@@ -77,6 +77,11 @@ def inner(function: Callable[P, R]) -> Callable[P, R]:
     return extending.register_jitable(error_model="numpy")(function)
 
 
+def unordered(function: Callable[P, R]) -> Callable[P, R]:
+    """Like `inner`, for a function whose sums may be taken in any order, and so in vectors."""
+    return extending.register_jitable(error_model="numpy", fastmath={"reassoc", "contract"})(function)
+
+
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function that Python calls, keeping its machine code on disk where possible."""
     compiled: Any

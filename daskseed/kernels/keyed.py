@@ -178,6 +178,23 @@ def row_digests(rows: Rows, first_column: int = 0) -> np.ndarray:
     return fingerprints(rows, first_column)[0]
 
 
+def checksum(values: np.ndarray) -> int:
+    """A number that changes with any edit of a float array, but for a rare chance. It is as fast as reading."""
+    words = for_kernel(values).reshape(-1).view(np.uint32)
+    return int(_checksum(words[: len(words) // 2 * 2].view(np.uint64))) + int(words[-1])
+
+
+@kernel
+def _checksum(words: np.ndarray) -> np.uint64:
+    """The NH hash of Black et al. (1999), with a counter for its keys."""
+    total = key = np.uint64(0)
+    for i in range(len(words)):
+        key += _STEP
+        word = words[i] ^ key
+        total += (word & np.uint64(0xFFFFFFFF)) * (word >> np.uint64(32))
+    return total
+
+
 def first_of_each(rows: Rows) -> np.ndarray:
     """Where each distinct row first occurs, in order."""
     return np.sort(np.unique(row_digests(rows), return_index=True)[1])

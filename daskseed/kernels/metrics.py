@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from daskseed.errors import ArgumentError
-from daskseed.kernels.centers import Centers
 from daskseed.kernels.norms import ABSOLUTES, LARGEST, SQUARES
 from daskseed.kernels.rows import R, Rows, as_dense, is_sparse, row_lengths, scale_rows, with_values
 
@@ -87,10 +86,6 @@ class Space:
         if self.scaling is not None:
             rows = rows * self.scaling.scale + self.scaling.offset
         return rows.astype(dtype)
-
-    def centers(self, rows: np.ndarray) -> Centers:
-        """Centres in the user's units, ready to be searched."""
-        return Centers(self.embed(rows), self.norm)
 
     def as_centers(self, rows: np.ndarray) -> np.ndarray:
         """Dense rows in the form in which centres are returned."""

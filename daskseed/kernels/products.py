@@ -151,10 +151,14 @@ class Factors(NamedTuple):
     lines: np.ndarray  # (-2c, |c|²), for each centre c less the origin
 
 
+def origin_of(centers: np.ndarray, count: int = _CENTERS_FOR_ORIGIN) -> np.ndarray:
+    """A median of about `count` centres, since one far centre would drag a mean away from all the data."""
+    some = np.sort(centers[:: max(1, len(centers) // count)], axis=0)
+    return some[len(some) // 2][None]
+
+
 def factors_of(centers: np.ndarray) -> Factors:
-    # The origin is a median, since one far centre would drag a mean away from all the data.
-    some = np.sort(centers[:: max(1, len(centers) // _CENTERS_FOR_ORIGIN)], axis=0)
-    origin = some[len(some) // 2][None]
+    origin = origin_of(centers)
     lines = np.empty((len(centers), centers.shape[1] + 1), centers.dtype)
     with np.errstate(all="ignore"):
         shifted = np.subtract(centers, origin, out=lines[:, :-1])

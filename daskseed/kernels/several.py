@@ -1,21 +1,58 @@
-"""The several nearest centres of each row.
-
-A row's candidates become 64-bit keys, with the leading bits of the cost above the centre's number.
-NumPy partitions and sorts such keys with vector instructions, many times as fast as a heap would.
-"""
+"""The several nearest centres of each row."""
 
 import numpy as np
 
-from daskseed.kernels.jit import borrowed, kernel
-from daskseed.kernels.panels import BATCH_ROWS, MOST_CANDIDATES, Workspace, measure_batch
+from daskseed.kernels.jit import borrowed, inner, kernel
+from daskseed.kernels.panels import BATCH_ROWS, MOST_CANDIDATES, Workspace, measure_batch, tiles
 from daskseed.kernels.rows import for_kernel
 
 _LABEL_BITS = 0xFFFFFFFF
 _NO_CANDIDATE = np.iinfo(np.int64).max & ~_LABEL_BITS
 
 
+@inner
+def insert(labels: np.ndarray, costs: np.ndarray, p: int, label: int, cost: float) -> None:
+    """Keep a centre in line `p` if it is among the nearest so far. The first of equals wins."""
+    last = costs.shape[1] - 1
+    slot = last + 1
+    while slot and (cost < costs[p, slot - 1] or (cost == costs[p, slot - 1] and label < labels[p, slot - 1])):
+        slot -= 1
+        if slot < last:
+            costs[p, slot + 1] = costs[p, slot]
+            labels[p, slot + 1] = labels[p, slot]
+    if slot <= last:
+        costs[p, slot] = cost
+        labels[p, slot] = label
+
+
+@kernel
+def settle_table(
+    table: np.ndarray,
+    rows: np.ndarray,
+    picks: np.ndarray,
+    centers: np.ndarray,
+    prices: np.ndarray,
+    norm: int,
+    rounding: tuple[float, float, float],
+    labels: np.ndarray,
+    costs: np.ndarray,
+) -> None:
+    """Find each pick's nearest centres from a centres × picks table of rough costs, by measuring those in doubt."""
+    table, rows, centers, prices, labels, costs = borrowed((table, rows, centers, prices, labels, costs))
+    shrink, floor, largest = rounding
+    last = costs.shape[1] - 1
+    for c in range(len(table)):
+        for p in range(len(picks)):
+            if min(table[c, p], largest) * shrink - floor + prices[c] <= costs[p, last]:
+                insert(labels, costs, p, c, tiles.cost(rows, picks[p], centers, c, norm) + prices[c])
+
+
 class Shortlists:
-    """The candidates that have been offered to each of some rows; each has room for so many."""
+    """The candidates that have been offered to each of some rows; each has room for so many.
+
+    They are 64-bit keys, with the leading bits of the cost above the centre's number. NumPy partitions
+    and sorts such keys with vector instructions, many times as fast as a heap would.
+    """
 
     def __init__(self, rows: np.ndarray, picks: np.ndarray, room: int, scratch: Workspace) -> None:
         self._rows = for_kernel(rows)

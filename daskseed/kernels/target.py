@@ -16,6 +16,7 @@ class Target:
     vector_bytes: int
     vectors: int  # side by side in a panel
     plain: bool = False  # use the tiles' twin in plain numba
+    byte_lanes: int = 0  # the sums in a vector of products of bytes: 16 with VNNI, 8 with AVX2, and else none
 
     @property
     def panel_bytes(self) -> int:
@@ -35,7 +36,12 @@ def _target() -> Target:
     vector_bytes = int(_setting("DASKSEED_VECTOR_BYTES", "16", "32", "64") or widest)
     # A tile keeps six centres' sums for each vector in registers, and x86 has only 16 of them before AVX-512.
     vectors = 2 if features.get("sse2") and vector_bytes < 64 else 4
-    return Target(vector_bytes, vectors, plain=_setting("DASKSEED_KERNELS", "llvm", "plain") == "plain")
+    plain = _setting("DASKSEED_KERNELS", "llvm", "plain") == "plain"
+    # numba may be told to compile for another processor than the host.
+    is_for_host = not any(os.environ.get(f"NUMBA_{name}") for name in ("CPU_NAME", "CPU_FEATURES", "ENABLE_AVX"))
+    has_avx2 = features.get("avx2") and vector_bytes >= 32
+    byte_lanes = 16 if features.get("avx512vnni") and vector_bytes == 64 else 8 if has_avx2 else 0
+    return Target(vector_bytes, vectors, plain, byte_lanes if is_for_host and not plain else 0)
 
 
 TARGET = _target()

@@ -36,7 +36,7 @@ def _argument(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     return context.make_array(kind)(context, builder, value)
 
 
-class _Vectors:
+class Vectors:
     """Emits vector instructions for one float type."""
 
     def __init__(
@@ -158,7 +158,7 @@ def keep_two_nearest(_: Any, panel: Any, centers: Any, norm: Any, state: Any) ->
     """Search by differences, so that nothing cancels far from the origin."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        code = _Vectors(context, builder, signature, args)
+        code = Vectors(context, builder, signature, args)
         code.sweep(code.keep_two_least, code.for_each_norm(code.args[2]))
 
     return types.void(panel, centers, norm, state), emit
@@ -169,7 +169,7 @@ def keep_two_least_products(_: Any, panel: Any, centers: Any, state: Any) -> Any
     """Search by dot products."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        code = _Vectors(context, builder, signature, args)
+        code = Vectors(context, builder, signature, args)
         code.sweep(code.keep_two_least, [PRODUCTS])
 
     return types.void(panel, centers, state), emit
@@ -180,7 +180,7 @@ def shift_panel(_: Any, panel: Any, origin: Any, state: Any) -> Any:
     """Subtract ``origin[0]`` from the panel's rows, and start a search. The state's fourth row gets their squares."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        code = _Vectors(context, builder, signature, args)
+        code = Vectors(context, builder, signature, args)
         panel, origin, state = code.args
         totals = [cgutils.alloca_once_value(builder, code.type(None)) for _ in range(_VECTORS)]
         with cgutils.for_range(builder, code.length(origin, 1)) as loop:
@@ -202,7 +202,7 @@ def write_costs(_: Any, panel: Any, centers: Any, norm: Any, out: Any, column: A
     """Write the cost of each centre and panel row to ``out[centre, column + row]``."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        code = _Vectors(context, builder, signature, args)
+        code = Vectors(context, builder, signature, args)
         out, column = code.args[3:]
 
         def consume(first: Any, tile: list[list[Any]]) -> None:
@@ -224,7 +224,7 @@ def cheapest_to_join(_: Any, table: Any, i: Any, masses: Any, count: Any, weight
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        code = _Vectors(context, builder, signature, args)
+        code = Vectors(context, builder, signature, args)
         table, i, masses, count, weight = code.args
         infinite = code.spread(code.scalar(float("inf")))
         end = code.spread(builder.sitofp(count, code.scalar))
@@ -252,7 +252,7 @@ def add_difference(_: Any, out: Any, o: Any, keep: Any, factor: Any, rows: Any, 
     """``out[o] = keep * out[o] + factor * (rows[i] - centers[c])``, where `out` may be `centers`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        wide, narrow = (_Vectors(context, builder, signature, args, lanes=lanes) for lanes in (0, 1))
+        wide, narrow = (Vectors(context, builder, signature, args, lanes=lanes) for lanes in (0, 1))
         out, o, keep, factor, rows, i, centers, c = wide.args
         width = wide.length(rows, 1)
         whole = builder.and_(width, _INT64(-wide.lanes))
@@ -270,7 +270,7 @@ def add_row(_: Any, sums: Any, label: Any, weight: Any, rows: Any, i: Any) -> An
     """``sums[label] += weight * rows[i]``."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        wide, narrow = (_Vectors(context, builder, signature, args, types.float64, lanes) for lanes in (8, 1))
+        wide, narrow = (Vectors(context, builder, signature, args, types.float64, lanes) for lanes in (8, 1))
         sums, label, weight, rows, i = wide.args
         width = wide.length(rows, 1)
         whole = builder.and_(width, _INT64(-wide.lanes))
@@ -288,7 +288,7 @@ def prefetch(_: Any, rows: Any, i: Any) -> Any:
     """Have the start of a row fetched from memory while other work goes on."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        code = _Vectors(context, builder, signature, args)
+        code = Vectors(context, builder, signature, args)
         rows, i = code.args
         width = code.length(rows, 1)
         pointer = ir.IntType(8).as_pointer()
@@ -308,7 +308,7 @@ def transpose_square(_: Any, rows: Any, picks: Any, panel: Any, lane: Any, colum
     """Copy a vector of columns, from a vector of the picked rows, into the panel."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        code = _Vectors(context, builder, signature, args)
+        code = Vectors(context, builder, signature, args)
         rows, picks, panel, lane, column = code.args
         lanes = code.lanes
         half = code.lanes // 2
@@ -333,16 +333,16 @@ def cost(_: Any, rows: Any, i: Any, centers: Any, c: Any, norm: Any) -> Any:
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        wide, narrow = (_Vectors(context, builder, signature, args, types.float64, lanes) for lanes in (8, 1))
+        wide, narrow = (Vectors(context, builder, signature, args, types.float64, lanes) for lanes in (8, 1))
         rows, i, centers, c, chosen_norm = wide.args
         width = wide.length(rows, 1)
         whole = builder.and_(width, _INT64(-wide.lanes))
         result = cgutils.alloca_once_value(builder, narrow.type(None))
 
-        def combine(code: _Vectors, norm: int, total: Any, size: Any) -> Any:
+        def combine(code: Vectors, norm: int, total: Any, size: Any) -> Any:
             return code.call("maximum", total, size) if norm == LARGEST else builder.fadd(total, size)
 
-        def add_columns(code: _Vectors, norm: int, slot: Any, start: Any, stop: Any) -> None:
+        def add_columns(code: Vectors, norm: int, slot: Any, start: Any, stop: Any) -> None:
             with cgutils.for_range_slice(builder, start, stop, _INT64(code.lanes)) as (j, _):
                 gap = builder.fsub(code.load(code.at(rows, i, width, j)), code.load(code.at(centers, c, width, j)))
                 size = builder.fmul(gap, gap) if norm == SQUARES else code.call("fabs", gap)

@@ -1,11 +1,24 @@
-"""Totals over a block's labels, in one pass."""
+"""Rows by their labels: their order, and their totals in one pass."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from daskseed.kernels.jit import kernel
 from daskseed.kernels.rows import for_kernel
+
+
+def in_label_order(labels: np.ndarray) -> np.ndarray:
+    """A stable `argsort`. NumPy sorts plain integers with vector instructions, many times as fast."""
+    return np.asarray(np.sort(labels.astype(np.int64) << 32 | np.arange(len(labels))) & 0xFFFFFFFF)
+
+
+def members_of(labels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each label that occurs, and its positions."""
+    order = in_label_order(labels)
+    starts = np.flatnonzero(np.diff(labels[order], prepend=-1))
+    return zip(labels[order[starts]].tolist(), np.split(order, starts[1:]), strict=False)
 
 
 def cluster_totals(

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from daskseed.kernels.centers import sum_by_label
-from daskseed.kernels.probing import members_of
+from daskseed.kernels.costs import sum_by_label
 from daskseed.kernels.rows import Rows, as_dense, is_sparse
+from daskseed.kernels.totals import members_of
 from daskseed.local.sketches import commonest, quantiles
 
 CENTERS = ("mean", "median", "mode")

@@ -9,7 +9,7 @@ from daskseed.kernels import walks
 from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.rows import Rows, for_kernel
 from daskseed.local.chosen_rows import ChosenRows
-from daskseed.local.threads import nearest_in_threads
+from daskseed.search.threads import nearest_in_threads
 from daskseed.summaries.table import RowTable
 
 # Chains run in batches. The centres from before a batch are searched by the fast kernel, on all

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from daskseed.kernels.centers import Centers
 from daskseed.kernels.metrics import Space
 from daskseed.kernels.rows import Rows, as_dense
+from daskseed.search.centers import Centers
 from daskseed.summaries.table import RowTable
 
 

@@ -5,12 +5,13 @@ import copy
 import numpy as np
 
 from daskseed.kernels import walks
-from daskseed.kernels.centers import Centers, costs_to, paired_costs
+from daskseed.kernels.costs import costs_to, paired_costs
 from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.norms import ABSOLUTES, SQUARES
 from daskseed.local.centers import cluster_centers
-from daskseed.local.threads import search_work
 from daskseed.local.weighted_sample import WeightedSample
+from daskseed.search.centers import Centers
+from daskseed.search.threads import search_work
 
 # Greedy k-means++ takes the best of this many candidates for each centre, and up to `_MOST_PICKS` centres at once.
 _TRIALS = 8

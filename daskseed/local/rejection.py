@@ -10,7 +10,7 @@ from daskseed.kernels import walks
 from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.rows import Rows, for_kernel
 from daskseed.local.chosen_rows import ChosenRows
-from daskseed.local.threads import nearest_in_threads
+from daskseed.search.threads import nearest_in_threads
 from daskseed.summaries.table import RowTable
 
 _BATCH = 1024

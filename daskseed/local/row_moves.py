@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from daskseed.kernels.centers import Centers
 from daskseed.kernels.hartigan import Clusters
 from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.row_moves import best_rivals, move_dense, move_sparse
 from daskseed.kernels.rows import for_kernel, is_sparse
 from daskseed.local.centers import cluster_centers
 from daskseed.local.clustering import Clustering
-from daskseed.local.threads import cores, in_threads, search_work
+from daskseed.search.centers import Centers
+from daskseed.search.threads import cores, in_threads, search_work
 
 _TABLE_WORK = 2  # times that of a search of the same size
 

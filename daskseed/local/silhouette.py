@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse
 
-from daskseed.kernels.centers import Centers
 from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.rows import as_dense
 from daskseed.local.weighted_sample import WeightedSample
+from daskseed.search.centers import Centers
 
 _DRAWS = 2000
 _MOST_VALUES = 2**22  # of the rows that are held dense at once

@@ -16,8 +16,8 @@ from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.norms import SQUARES
 from daskseed.local.clustering import Clustering
 from daskseed.local.row_moves import after_row_moves
-from daskseed.local.threads import search_work
 from daskseed.local.weighted_sample import WeightedSample
+from daskseed.search.threads import search_work
 
 PROGRESS_STEPS = 100
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from daskseed.kernels.centers import Nearest
 from daskseed.kernels.keyed import fingerprints
 from daskseed.kernels.metrics import Space
 from daskseed.kernels.rows import Rows, as_dense
-from daskseed.local.threads import nearest_in_threads, search_work
+from daskseed.search.centers import Centers, Nearest
+from daskseed.search.threads import in_shares, search_work
 
 
 class WeightedSample:
@@ -38,4 +38,4 @@ class WeightedSample:
 
     def search(self, centers: np.ndarray, picks: np.ndarray | None = None) -> Nearest:
         self.count_work(search_work(self.points, len(self if picks is None else picks), len(centers)))
-        return nearest_in_threads(self.points, centers, self.space.norm, picks)
+        return Nearest(*in_shares(Centers(centers, self.space.norm).nearest_two, self.points, len(centers), picks))

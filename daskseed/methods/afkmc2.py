@@ -11,7 +11,6 @@ from typing import Protocol
 import numpy as np
 
 from daskseed.engine.job import Job
-from daskseed.kernels.centers import Centers
 from daskseed.local.chains import Proposals, run_chains
 from daskseed.local.chosen_rows import ChosenRows
 from daskseed.methods.by_weight import choose_first
@@ -19,6 +18,7 @@ from daskseed.methods.candidates import chains_at_once, gathered, rows_fit
 from daskseed.methods.choosing import choosing, too_few_rows
 from daskseed.methods.kmpp import ExactDraws
 from daskseed.methods.table import CHAIN_LENGTH, Seeds
+from daskseed.search.centers import Centers
 from daskseed.summaries.draws import Clocks, Draws, draws_bytes, in_tick_order
 from daskseed.summaries.sampling import SampledRows
 

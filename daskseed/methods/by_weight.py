@@ -3,8 +3,8 @@
 import numpy as np
 
 from daskseed.engine.job import Job
-from daskseed.kernels.centers import Centers
 from daskseed.local.chosen_rows import ChosenRows
+from daskseed.search.centers import Centers
 from daskseed.summaries.draws import Clocks, Draws, draws_bytes, in_tick_order
 from daskseed.summaries.table import RowTable
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from daskseed.engine.job import Job
 from daskseed.errors import MismatchError
-from daskseed.kernels.centers import costs_to
+from daskseed.kernels.costs import costs_to
 from daskseed.local.chains import Proposals
 from daskseed.local.chosen_rows import ChosenRows
 from daskseed.summaries.draws import draws_bytes

@@ -13,10 +13,10 @@ from daskseed.files.archive import read_archive, write_archive
 from daskseed.files.kinds import CHECKPOINT
 from daskseed.files.location import Location
 from daskseed.files.output import Output, is_written
-from daskseed.local.grouping import probed
 from daskseed.methods.identity import first_difference, identity, spot_check
 from daskseed.methods.lloyd import Run
 from daskseed.methods.solution import Solution, costs_by_weight
+from daskseed.search.probing import probed
 from daskseed.summaries.block import Both, Reduction
 from daskseed.summaries.cost import Costs
 

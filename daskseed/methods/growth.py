@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from daskseed.engine.job import Job
-from daskseed.kernels.centers import paired_costs
+from daskseed.kernels.costs import paired_costs
 from daskseed.local.centers import means
 from daskseed.local.sketches import point_sketch
 from daskseed.methods.lloyd import LloydOptions, lloyd_step

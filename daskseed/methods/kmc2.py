@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from daskseed.engine.job import Job
-from daskseed.kernels.centers import costs_to
+from daskseed.kernels.costs import costs_to
 from daskseed.local.chains import Proposals, run_chains
 from daskseed.methods.by_weight import choose_rows, draw_by_weight
 from daskseed.methods.candidates import chains_at_once

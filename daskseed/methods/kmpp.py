@@ -12,10 +12,10 @@ from daskseed.engine.job import Job
 from daskseed.kernels.rows import Rows
 from daskseed.local.chosen_rows import ChosenRows
 from daskseed.local.rejection import Pool
-from daskseed.local.threads import nearest_in_threads
 from daskseed.methods.by_weight import choose_first, choose_rows
 from daskseed.methods.choosing import choosing, too_few_rows
 from daskseed.methods.table import Seeds
+from daskseed.search.threads import nearest_in_threads
 from daskseed.summaries.draws import Clocks, Draws, draws_bytes, in_tick_order
 from daskseed.summaries.table import RowTable
 

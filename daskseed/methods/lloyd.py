@@ -11,10 +11,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from daskseed.engine.job import Job
-from daskseed.local.grouping import probed
+from daskseed.kernels.costs import paired_costs
+from daskseed.kernels.norms import SQUARES
 from daskseed.methods.settling import border_quota, settle
 from daskseed.methods.solution import Solution
 from daskseed.methods.update import member_quota, next_centers
+from daskseed.search.probing import probed
 from daskseed.summaries.block import Reduction
 from daskseed.summaries.step import ClusterTotals, LloydStep, StepSummary
 from daskseed.summaries.strata import Strata
@@ -27,6 +29,9 @@ _PATIENCE = 5
 _SETTLED_SHARE = 0.002
 # In many dimensions they may never do so. After this many reads a flat cost is enough.
 _MOST_SETTLING_READS = 5
+# From so many centres on, a default fit ends once moving them to their means would save less than this share.
+_MANY_CENTERS = 2048
+_LEAST_GAIN = 1e-3
 
 
 @dataclass(frozen=True)
@@ -93,6 +98,10 @@ def lloyd(
         if settles and members and not is_still and now.weights.all():
             following, moved_share = settle(job, following, step, members)
             is_within_tol &= moved_share <= _SETTLED_SHARE or run.reads + 1 >= _MOST_SETTLING_READS
+        if options.settles and k >= _MANY_CENTERS and options.center == "mean" and job.space.norm == SQUARES:
+            # A read takes long, so none is made only to see that the cost is flat.
+            shifts = paired_costs(job.space.embed(following), job.space.embed(run.centers), SQUARES)
+            is_within_tol |= shifts @ now.weights <= _LEAST_GAIN * now.cost
         has_stalled = now.step - best.step >= _PATIENCE
         ending = None
         if is_still or ((is_within_tol or has_stalled) and step.totals.weights.all()):

@@ -8,7 +8,6 @@
 import numpy as np
 
 from daskseed.engine.job import Job
-from daskseed.kernels.centers import Centers
 from daskseed.kernels.keyed import first_of_each, safe_rate
 from daskseed.kernels.rows import as_dense
 from daskseed.local.weighted_sample import WeightedSample
@@ -16,6 +15,7 @@ from daskseed.methods.by_weight import choose_first
 from daskseed.methods.choosing import choosing
 from daskseed.methods.samples import solve
 from daskseed.methods.table import Seeds
+from daskseed.search.centers import Centers
 from daskseed.summaries.draws import draws_bytes
 from daskseed.summaries.oversampling import Coins, NearestWeights, Oversample
 

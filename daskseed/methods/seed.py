@@ -11,7 +11,6 @@ from daskseed.engine.job import Job
 from daskseed.engine.shelves import MemoryShelf, ShelfLostError
 from daskseed.errors import ArgumentError
 from daskseed.kernels.rows import Rows
-from daskseed.local.grouping import probed
 from daskseed.methods.by_weight import choose_first
 from daskseed.methods.choosing import choosing
 from daskseed.methods.drawing import MOST_DOUBTFUL_ROWS, Drawn, SampleSpec, draw_held, sample_row_bytes
@@ -19,6 +18,8 @@ from daskseed.methods.kmpp import kmpp
 from daskseed.methods.samples import Sample, can_shard, sampler, solve
 from daskseed.methods.solution import Solution
 from daskseed.methods.table import Seeds
+from daskseed.search.centers import Centers
+from daskseed.search.probing import probed
 from daskseed.sharded.sharding import Shards
 from daskseed.summaries.rings import Anchors
 
@@ -94,7 +95,7 @@ def solve_a_sample(
     sample, drawn = draw(job.branch("first read"), spec)
     if len(sample) < k:
         logger.info("The sample has only %d distinct rows for k=%d; reading again to look for more.", len(sample), k)
-        anchors = Anchors(job.space.centers(kmpp(job, k).centers), np.ones(k), are_rows=True)
+        anchors = Anchors(Centers(job.space.embed(kmpp(job, k).centers), job.space.norm), np.ones(k), are_rows=True)
     else:
         solved = solve(job, sample, k, effort)
         if drawn.evenness < _LEAST_EVENNESS:

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from daskseed.engine.job import Job
-from daskseed.kernels.centers import sum_by_label
+from daskseed.kernels.costs import sum_by_label
 from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.rows import as_dense
-from daskseed.local.threads import nearest_in_threads, search_work
+from daskseed.search.threads import nearest_in_threads, search_work
 from daskseed.summaries.step import StepSummary
 from daskseed.summaries.strata import Strata
 from daskseed.summaries.table import TABLE_BYTES_PER_ROW

@@ -14,9 +14,9 @@ from daskseed.api.reading import read
 from daskseed.engine.job import Job, Purpose
 from daskseed.errors import ArgumentError, ArgumentTypeError
 from daskseed.files.location import Location
-from daskseed.kernels.centers import Centers
 from daskseed.kernels.rows import as_dense
 from daskseed.plot.style import axes, palette, plt
+from daskseed.search.centers import Centers
 from daskseed.sources.arrays.georeference import map_axes
 from daskseed.sources.opening import is_path, zarr_version
 from daskseed.summaries.assignments import CLUSTER

@@ -7,11 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from daskseed.kernels.centers import Centers, Nearest, paired_costs
+from daskseed.kernels.costs import paired_costs
 from daskseed.kernels.metrics import Space
 from daskseed.kernels.norms import SQUARES
-from daskseed.kernels.probing import ProbedCenters
-from daskseed.local.threads import search_in_threads
+from daskseed.kernels.totals import members_of
+from daskseed.search.centers import Centers, Nearest
+from daskseed.search.probing import ProbedCenters
+from daskseed.search.threads import search_in_threads
 from daskseed.sharded.sharding import Shards
 from daskseed.sharded.shelf import Part, as_array
 from daskseed.sharded.swaps import State
@@ -32,7 +34,7 @@ def without_empty_clusters(shards: Shards, state: State, space: Space, work: flo
     k = len(centers)
     search = Centers(centers, SQUARES)
     if k * centers.size > _EXACT_WORK + _SHARE_OF_STEPS * work:
-        search = ProbedCenters(centers, SQUARES, _coarser(state.groups), _PROBES)
+        search = ProbedCenters(centers, SQUARES, _coarser_means(centers, state.groups), _PROBES)
     found = search_in_threads(pinned, search)
     doubtful = np.arange(k)
     is_on_row = np.zeros(k, bool)
@@ -73,9 +75,10 @@ def _gaps(centers: np.ndarray, pinned: np.ndarray, clusters: np.ndarray) -> np.n
     return np.concatenate([paired_costs(centers[part], pinned[part], SQUARES) for part in parts])
 
 
-def _coarser(groups: np.ndarray) -> np.ndarray:
-    """About √k groups. Those with consecutive numbers lie near one another."""
-    return np.asarray(groups // max(1, round((groups.max() + 1) / len(groups) ** 0.5)))
+def _coarser_means(centers: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The means of about √k groups. The solver's groups with consecutive numbers lie near one another."""
+    coarser = groups // max(1, round((groups.max() + 1) / len(groups) ** 0.5))
+    return np.array([centers[own].mean(axis=0, dtype=np.float64) for _, own in members_of(coarser)], centers.dtype)
 
 
 def _points_at(shards: Shards, numbers: np.ndarray) -> np.ndarray:

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskseed.kernels.centers import Centers
 from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.panels import Workspace
-from daskseed.kernels.probing import members_of
 from daskseed.kernels.rows import for_kernel
 from daskseed.kernels.several import Shortlists
+from daskseed.kernels.totals import members_of
 from daskseed.local.centers import cluster_centers
-from daskseed.local.threads import in_threads
+from daskseed.search.centers import Centers
+from daskseed.search.threads import in_threads
 
 # A centre looks among this many times the neighbours that it wants.
 _SEARCH_FACTOR = 6

@@ -10,7 +10,8 @@ import numpy as np
 from daskseed.kernels.keyed import Randomness, first_of_each, row_digests
 from daskseed.kernels.metrics import Space
 from daskseed.kernels.panels import Workspace
-from daskseed.sharded.groups import ROWS_PER_GROUP, Router, cost_cap, find_groups
+from daskseed.search.tree import ROWS_PER_GROUP, Router, find_groups
+from daskseed.sharded.groups import cost_cap
 from daskseed.sharded.shelf import Kept, Part, Shelf, as_array, in_place, joined
 
 SHARD_BYTES = 64 * 2**20

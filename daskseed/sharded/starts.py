@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from daskseed.kernels.centers import Centers
 from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.metrics import Space
 from daskseed.kernels.norms import SQUARES
@@ -13,6 +12,7 @@ from daskseed.kernels.rows import for_kernel
 from daskseed.kernels.sweeps import Totals, add_up, no_slots
 from daskseed.local import solver
 from daskseed.local.weighted_sample import WeightedSample
+from daskseed.search.centers import Centers
 from daskseed.sharded.groups import GroupSolver, cost_cap, share_centers
 from daskseed.sharded.sharding import Place, Shards
 from daskseed.sharded.shelf import Kept, Part, as_array, joined

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daskseed.kernels.centers import Centers, sum_by_label
+from daskseed.kernels.costs import sum_by_label
 from daskseed.kernels.hartigan import Clusters
 from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.panels import Workspace
-from daskseed.kernels.probing import in_label_order
 from daskseed.kernels.rows import for_kernel
 from daskseed.kernels.sweeps import FREE, PINNED, UNASSIGNED, Candidates, ShardRows, Totals, no_slots, sweep
+from daskseed.kernels.totals import in_label_order
+from daskseed.search.centers import Centers
 from daskseed.sharded.sharding import Place
 from daskseed.sharded.shelf import Part, in_place
 from daskseed.sharded.splits import Splits, find_splits

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daskseed.kernels.centers import paired_costs
+from daskseed.kernels.costs import paired_costs
 from daskseed.kernels.metrics import Space
 from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.rows import row_lengths

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from daskseed.kernels.centers import Centers
+from daskseed.search.centers import Centers
 from daskseed.summaries.block import Block
 
 CLUSTER = "cluster"

@@ -9,16 +9,17 @@ from typing import Any, Generic, NoReturn, TypeVar
 import numpy as np
 
 from daskseed.errors import DataError
-from daskseed.kernels.centers import Centers, Nearest, costs_to
+from daskseed.kernels.costs import costs_to
 from daskseed.kernels.metrics import Space
 from daskseed.kernels.rows import Rows, as_dense, finite_rows
+from daskseed.search.centers import Centers, Nearest
 
 S = TypeVar("S")
 T = TypeVar("T")
 
 _SKIP = 'or pass missing="skip" to daskseed.read to leave such rows out.'
 # Costs below this can be summed over any number of rows.
-_LARGEST_COST = 1e290
+LARGEST_COST = 1e290
 
 
 @dataclass(eq=False)
@@ -86,14 +87,14 @@ class Block:
         return Block(self.rows[own], self.row_indices[own], self.weights[own], self.space, self.columns, region, kept)
 
     def _checked(self, costs: np.ndarray) -> np.ndarray:
-        if len(costs) and not costs.max() < _LARGEST_COST:
+        if len(costs) and not costs.max() < LARGEST_COST:
             self._explain(costs)
         return costs
 
     def _explain(self, costs: np.ndarray) -> NoReturn:
         finite = finite_rows(self.rows)
         if finite is None:
-            row = self.row_indices[np.argmin(costs < _LARGEST_COST)]
+            row = self.row_indices[np.argmin(costs < LARGEST_COST)]
             raise DataError(f"the distance of row {row} overflows float64; divide the data by a constant.")
         first = int(np.argmin(finite))
         values = as_dense(self.rows[first : first + 1])[0]

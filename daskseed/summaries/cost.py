@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daskseed.kernels.centers import Centers
+from daskseed.search.centers import Centers
 from daskseed.summaries.block import Block, SumReduction
 
 

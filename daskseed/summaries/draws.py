@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskseed.kernels import buffers, keyed
-from daskseed.kernels.centers import Centers
 from daskseed.kernels.keyed import Randomness
+from daskseed.search.centers import Centers
 from daskseed.summaries.block import Block
 from daskseed.summaries.sampling import ENTRY_BYTES, SampledRows, SamplingRead, Selection, Selector
 from daskseed.summaries.table import TABLE_BYTES_PER_ROW

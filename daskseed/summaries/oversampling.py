@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskseed.kernels import keyed
-from daskseed.kernels.centers import Centers
 from daskseed.kernels.keyed import Randomness
+from daskseed.search.centers import Centers
 from daskseed.summaries.block import Block, SumReduction
 from daskseed.summaries.sampling import SampledRows, SamplingRead, Selection, Selector
 

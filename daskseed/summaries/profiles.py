@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from daskseed.kernels.centers import Centers
 from daskseed.kernels.rows import Rows, as_dense, is_sparse, with_values
+from daskseed.search.centers import Centers
 from daskseed.summaries.block import Block, Reduction
 
 _VALUES_AT_ONCE = 2**19

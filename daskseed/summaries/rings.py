@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from daskseed.kernels import buffers, walks
-from daskseed.kernels.centers import Centers
 from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.rows import as_dense, for_kernel
 from daskseed.kernels.totals import add_looked_up, count_labels
+from daskseed.search.centers import Centers
 from daskseed.summaries.block import Block
 from daskseed.summaries.sampling import ENTRY_BYTES, SampledRows, SamplingRead
 from daskseed.summaries.strata import Strata

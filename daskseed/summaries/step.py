@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from daskseed.kernels.centers import Centers, sum_by_label
+from daskseed.kernels.costs import sum_by_label
 from daskseed.kernels.rows import is_sparse
 from daskseed.kernels.totals import add_at, cluster_totals
+from daskseed.search.centers import Centers
 from daskseed.summaries.block import Block, Reduction
 from daskseed.summaries.sampling import SampledRows, merge_samples
 from daskseed.summaries.strata import Strata

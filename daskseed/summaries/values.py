@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from daskseed.kernels.centers import Centers
+from daskseed.search.centers import Centers
 from daskseed.summaries.block import Block, ListReduction
 
 ValuesByRegion: TypeAlias = list[tuple[tuple[slice, ...], np.ndarray]]

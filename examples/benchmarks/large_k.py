@@ -118,16 +118,6 @@ def least_effort(settings, k=16_384):
         compare(f"{name}: cost a row", *(cost(X, run()) / len(X) for run in runs), "{:.5g}".format)
 
 
-def probing(settings, k=16_384):
-    heading(f"`predict` at k = {k:,}: `n_probe=8`; the exact search")
-    for name, load in real_sets(settings).items():
-        X = load()
-        centers = daskseed.seed(X, k, random_state=0)
-        models = [daskseed.KMeans.from_centers(centers, n_probe=n_probe) for n_probe in (8, None)]
-        compare(f"{name}: time", *race(1, *(partial(model.predict, X) for model in models)))
-        line(f"{name}: the same labels", f"{(models[0].predict(X) == models[1].predict(X)).mean():.1%}")
-
-
 def from_store(settings, path, k, budget="1GB", *address):
     """The time, the reads, the driver's peak memory, and the cost of each of the first rows."""
     out = settings.scratch / "centers.npy"
@@ -181,4 +171,4 @@ def large_k_on_workers(settings, k=65_536):
     shutil.rmtree(path)
 
 
-BENCHMARKS = (real_vectors, least_effort, probing, beyond_the_budget, growing_k, large_k_on_workers)
+BENCHMARKS = (real_vectors, least_effort, beyond_the_budget, growing_k, large_k_on_workers)

@@ -12,12 +12,13 @@ import object_store
 import papers
 import quality
 import scale
+import search
 import sweep
 from harness import Settings, SkippedError, describe_machine
 
 BENCHMARKS = {
     function.__name__: function
-    for module in (papers, quality, sweep, large_k, lloyd, jobs, formats, object_store, scale)
+    for module in (papers, quality, sweep, large_k, search, lloyd, jobs, formats, object_store, scale)
     for function in module.BENCHMARKS
 }
 

@@ -16,7 +16,7 @@ from distributed import Client
 import daskseed
 from daskseed.errors import TooLargeError
 from daskseed.kernels.keyed import Randomness
-from daskseed.kernels.metrics import Space
+from daskseed.search.centers import Centers
 from daskseed.sources.plan import plan_blocks
 from daskseed.summaries.block import Block
 from daskseed.summaries.draws import Clocks, Draws
@@ -36,7 +36,7 @@ def test_row_numbers_past_32_bits_are_gathered():
 
 def test_row_numbers_past_32_bits_have_their_own_draws():
     def draw(offset):
-        read = Draws([Clocks(50, Randomness(0), by_cost=False)], Space().centers(np.zeros((1, 1))), 0)
+        read = Draws([Clocks(50, Randomness(0), by_cost=False)], Centers(np.zeros((1, 1)), 0), 0)
         table = read.summarize(Block(np.arange(1000.0)[:, None], offset + np.arange(1000), np.ones(1000))).table
         np.testing.assert_array_equal(table.row_indices, offset + table.rows[:, 0])
         return set(table.row_indices - offset)

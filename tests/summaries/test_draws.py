@@ -4,13 +4,13 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from daskseed.kernels.keyed import Randomness
-from daskseed.kernels.metrics import Space
+from daskseed.search.centers import Centers
 from daskseed.summaries.block import Block
 from daskseed.summaries.draws import Clocks, Draws, in_tick_order
 
 
 def draws(count):
-    return Draws([Clocks(count, Randomness(1), by_cost=True)], Space().centers(np.zeros((1, 1))), 0)
+    return Draws([Clocks(count, Randomness(1), by_cost=True)], Centers(np.zeros((1, 1)), 0), 0)
 
 
 def drawn(sample):

@@ -7,7 +7,7 @@ import zarr
 
 import daskseed
 from daskseed.kernels.metrics import METRICS
-from daskseed.local.grouping import probed
+from daskseed.search.probing import probed
 from tests import oracles
 from tests.stores import blobs, write_zarr
 

@@ -1,18 +1,17 @@
-"""Centres, and the search for each row's nearest one, by whichever kernel suits the rows."""
+"""Centres, and the exact search for each row's nearest ones, by whichever kernel suits the rows."""
 
-import threading
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from daskseed.kernels import buffers, dense, products, sparse
+from daskseed.kernels.costs import sum_by_label
 from daskseed.kernels.norms import SQUARES, for_tiles
 from daskseed.kernels.panels import aligned
 from daskseed.kernels.rows import Rows, for_kernel, is_sparse
-from daskseed.kernels.several import least_of_columns
-
-T = TypeVar("T")
+from daskseed.kernels.several import least_of_columns, settle_table
+from daskseed.search.shortcuts import Prepared, Shortcuts, has_shortcut
 
 _NO_SUMS = (for_kernel(np.empty(0)), np.empty((0, 0)))
 """The weights and sums of a search that adds nothing up."""
@@ -21,7 +20,10 @@ _LANES = 64  # the dense kernels measure up to this many rows at a time
 
 
 class Nearest(NamedTuple):
-    """For each row: its nearest centre, the exact cost there, and roughly the cost at the next nearest."""
+    """For each row: its nearest centre, the exact cost there, and roughly the cost at the next nearest.
+
+    Only `Centers.nearest_two`, and any search of up to 100 centres, is sure to know the last. Others give infinity.
+    """
 
     labels: np.ndarray
     costs: np.ndarray
@@ -49,8 +51,7 @@ class Centers:
     def __init__(self, points: np.ndarray, norm: int) -> None:
         self.points = points
         self.norm = norm
-        self._prepared: dict[Any, Any] = {}
-        self._lock = threading.RLock()
+        self._once = Prepared()
 
     def __len__(self) -> int:
         return len(self.points)
@@ -61,6 +62,10 @@ class Centers:
     def nearest(self, rows: Rows, picks: np.ndarray | None = None) -> Nearest:
         """Search the centres for every row, or for the picked ones."""
         return self._search(rows, buffers.counting(rows.shape[0]) if picks is None else picks, *_NO_SUMS)
+
+    def nearest_two(self, rows: Rows, picks: np.ndarray) -> Nearest:
+        """Like `nearest`, with the costs at the next nearest."""
+        return self._by_floats(rows, picks, *_NO_SUMS)
 
     def nearest_with_sums(self, rows: Rows, weights: np.ndarray) -> tuple[Nearest, np.ndarray]:
         """Search the centres, and total each centre's weighted rows in float64 while they are in the cache."""
@@ -77,13 +82,17 @@ class Centers:
         return labels
 
     def several(self, rows: Rows, count: int, picks: np.ndarray | None = None) -> Several:
-        """The `count` nearest centres of every row, or of the picked ones, by costs in float64."""
-        picks = np.arange(rows.shape[0]) if picks is None else picks
+        """The `count` nearest centres of every row, or of the picked ones, by their exact costs."""
+        picks = buffers.counting(rows.shape[0]) if picks is None else picks
+        rows, points = self._in_one_type(rows)
+        if not self._has_shortcut(rows, count):
+            return self._several_by_floats(rows, count, picks)
         found = Several.none(len(picks), count)
-        wide = self._once("wide", lambda: Centers(self.points.astype(np.float64), self.norm))
-        for span, table in wide.tables(rows, picks):
-            found.labels[span] = least_of_columns(np.ascontiguousarray(table), count)
-            found.costs[span] = np.take_along_axis(table.T, found.labels[span], axis=1)
+        shortcuts = self._once(("shortcuts", points.dtype), lambda: Shortcuts(points, self._prices))
+        shortcuts.search(for_kernel(rows), picks, *found)
+        left = np.flatnonzero(found.labels[:, -1] < 0)
+        if len(left):
+            found.labels[left], found.costs[left] = self._several_by_floats(rows, count, picks[left])
         return found
 
     def tables(self, rows: Rows, picks: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
@@ -100,12 +109,12 @@ class Centers:
             return sparse.all_costs(for_kernel(rows), picks, self._by_columns(points), self.norm)
         return dense.all_costs(for_kernel(rows), picks, points, self.norm)
 
-    def _once(self, key: Any, prepare: Callable[[], T]) -> T:
-        with self._lock:
-            if key not in self._prepared:
-                self._prepared[key] = prepare()
-            prepared: T = self._prepared[key]
-        return prepared
+    @property
+    def _prices(self) -> np.ndarray:
+        return self._once("prices", lambda: np.zeros(len(self)))
+
+    def _has_shortcut(self, rows: Rows, count: int) -> bool:
+        return self.norm == SQUARES and not is_sparse(rows) and has_shortcut(len(self), rows.shape[1], count)
 
     def _in_one_type(self, rows: Rows) -> tuple[Rows, np.ndarray]:
         """Widen the rows rather than round the centres."""
@@ -118,6 +127,41 @@ class Centers:
         return self._once(("columns", points.dtype), lambda: sparse.lay_out(points, self.norm))
 
     def _search(self, rows: Rows, picks: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> Nearest:
+        if not self._has_shortcut(rows, 1):
+            return self._by_floats(rows, picks, weights, sums)
+        return self._first_of_several(rows, picks, weights, sums)
+
+    def _first_of_several(self, rows: Rows, picks: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> Nearest:
+        labels, costs = (values.reshape(-1) for values in self.several(rows, 1, picks))
+        if len(sums):  # in the rows' order, whichever search settled each
+            sum_by_label(rows, picks, labels, weights, sums)
+        return Nearest(labels, costs, np.broadcast_to(np.inf, len(picks)))
+
+    def _several_by_floats(self, rows: Rows, count: int, picks: np.ndarray) -> Several:
+        if count == 1:
+            labels, costs, _ = self._by_floats(rows, picks, *_NO_SUMS)
+            return Several(labels[:, None], costs[:, None])
+        return self._from_tables(rows, count, picks)
+
+    def _from_tables(self, rows: Rows, count: int, picks: np.ndarray) -> Several:
+        found = Several.none(len(picks), count)
+        if is_sparse(rows):
+            wide = self._once("wide", lambda: Centers(self.points.astype(np.float64), self.norm))
+            for span, table in wide.tables(rows, picks):
+                found.labels[span] = least_of_columns(np.ascontiguousarray(table), count)
+                found.costs[span] = np.take_along_axis(table.T, found.labels[span], axis=1)
+            return found
+        rows, points = self._in_one_type(rows)
+        slack, floor = dense.rounding(points)
+        rounding = (1 / slack, floor, float(np.finfo(rows.dtype).max))
+        for span, table in self.tables(rows, picks):
+            given = (for_kernel(rows), for_kernel(picks[span]), points, self._prices, for_tiles(self.norm), rounding)
+            settle_table(np.ascontiguousarray(table), *given, found.labels[span], found.costs[span])
+        # A row without a finite cost gets any centre, and its reader the error.
+        np.maximum(found.labels, 0, out=found.labels)
+        return found
+
+    def _by_floats(self, rows: Rows, picks: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> Nearest:
         rows, points = self._in_one_type(rows)
         values = for_kernel(rows)
         if is_sparse(rows):
@@ -134,24 +178,3 @@ class Centers:
             settled = dense.nearest(values, picks[unsure], points, self.norm, weights, sums)
             labels[unsure], costs[unsure], second_costs[unsure] = settled
         return Nearest(labels, costs, second_costs)
-
-
-def costs_to(rows: Rows, center: np.ndarray, norm: int) -> np.ndarray:
-    """The exact cost of every row at one centre."""
-    if is_sparse(rows):
-        return Centers(center[None], norm).nearest(rows).costs
-    return dense.costs_to(for_kernel(rows), for_kernel(center[None].astype(np.float64)), norm)
-
-
-def paired_costs(a: np.ndarray, b: np.ndarray, norm: int) -> np.ndarray:
-    """The cost between each point of one array and the same of another."""
-    dtype = np.result_type(a, b, np.float32)
-    a, b = (for_kernel(points.astype(dtype, copy=False)) for points in np.broadcast_arrays(a, b))
-    dense.paired_costs(a, b, for_tiles(norm), costs := np.empty(len(a)))
-    return costs
-
-
-def sum_by_label(rows: Rows, picks: np.ndarray, labels: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
-    """Add each picked row, times its weight, to the sum that its entry in `labels` names."""
-    module = sparse if is_sparse(rows) else dense
-    module.sum_by_label(for_kernel(rows), for_kernel(picks), labels, for_kernel(weights), sums)

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from daskseed.kernels.centers import Centers, Nearest
 from daskseed.kernels.rows import Rows, is_sparse
+from daskseed.search.centers import Centers, Nearest
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -53,12 +53,18 @@ def nearest_in_threads(points: Rows, centers: np.ndarray, norm: int, picks: np.n
 
 
 def search_in_threads(points: Rows, search: Centers, picks: np.ndarray | None = None) -> Nearest:
-    """Like `nearest`. Each row's result is its own, so the number of threads does not show in it."""
+    return Nearest(*in_shares(search.nearest, points, len(search), picks))
+
+
+def in_shares(
+    search: Callable[[Rows, np.ndarray], Sequence[np.ndarray]], points: Rows, k: int, picks: np.ndarray | None = None
+) -> Sequence[np.ndarray]:
+    """Share a search of k centres among threads. Each row's result is its own, so their number does not show in it."""
     picks = np.arange(points.shape[0]) if picks is None else picks
-    shares = int(search_work(points, len(picks), len(search)) / _LEAST_WORK)
+    shares = int(search_work(points, len(picks), k) / _LEAST_WORK)
     if shares < 2 or cores() < 2:
-        return search.nearest(points, picks)
+        return search(points, picks)
     own, *others = np.array_split(picks, min(shares, cores()))
-    futures = [_pool(os.getpid()).submit(search.nearest, points, share) for share in others]
-    parts = [search.nearest(points, own), *(future.result() for future in futures)]
-    return Nearest(*map(np.concatenate, zip(*parts, strict=True)))
+    futures = [_pool(os.getpid()).submit(search, points, share) for share in others]
+    parts = [search(points, own), *(future.result() for future in futures)]
+    return list(map(np.concatenate, zip(*parts, strict=True)))

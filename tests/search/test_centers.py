@@ -9,9 +9,10 @@ from threadpoolctl import threadpool_info
 
 from daskseed.kernels import products, walks
 from daskseed.kernels.blas_threads import serial_blas
-from daskseed.kernels.centers import Centers, costs_to, sum_by_label
+from daskseed.kernels.costs import costs_to, sum_by_label
 from daskseed.kernels.metrics import METRICS
 from daskseed.kernels.rows import as_rows, for_kernel
+from daskseed.search.centers import Centers
 from tests import oracles
 
 
@@ -48,7 +49,8 @@ def test_every_kernel_agrees_with_scipy(n, d, k, dtype, name, sparse):
     np.testing.assert_allclose(found.second_costs, np.sort(table)[:, 1], rtol=1e-4, atol=1e-5)
     metric, picks = METRICS[name], np.arange(n)[::-2].copy()
     rows = metric.project(scipy.sparse.csr_array(X) if sparse else X)
-    np.testing.assert_allclose(metric.centers(centers).all_costs(rows, picks), table[picks].T, rtol=1e-4, atol=1e-5)
+    found = Centers(metric.embed(centers), metric.norm).all_costs(rows, picks)
+    np.testing.assert_allclose(found, table[picks].T, rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize("d", [3, 40, 520])
@@ -67,7 +69,9 @@ def test_float32_gets_the_labels_of_float64(d, offset, scale, islands):
 def test_the_search_by_products_agrees_with_scipy(d, k, dtype):
     X = np.random.default_rng(0).standard_normal((k + 20_000_000 // (8 * d * k) + 7, d)).astype(dtype)
     assert products.worthwhile(len(X), d, k)
-    found, table = assert_nearest(X, X[:k])
+    _, table = assert_nearest(X, X[:k])
+    found = Centers(X[:k], 0).nearest_two(X, np.arange(len(X)))
+    np.testing.assert_array_equal(found.labels, table.argmin(1))
     np.testing.assert_allclose(found.second_costs, np.sort(table)[:, 1], rtol=1e-4)
 
 
@@ -83,7 +87,7 @@ def test_near_ties_are_settled_exactly(d):
 @pytest.mark.parametrize("name", ["euclidean", "manhattan", "chebyshev"])
 def test_a_sparse_row_is_at_exactly_zero_from_itself(name):
     X = scipy.sparse.csr_array(scipy.sparse.random(50, 300, 0.1, random_state=0) * 1e3)
-    assert not METRICS[name].centers(X.toarray()).nearest(X).costs.any()
+    assert not Centers(X.toarray(), METRICS[name].norm).nearest(X).costs.any()
 
 
 def test_the_first_search_may_end_before_the_second():

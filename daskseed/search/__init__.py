@@ -1,0 +1,1 @@
+"""How a row finds its centres: exactly, or by probing the nearest groups of them."""

@@ -3,6 +3,7 @@
 import numbers
 import os
 import secrets
+import sys
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any, TypeAlias
@@ -28,9 +29,21 @@ def check_count(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
-def check_number(name: str, value: Any, least: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not least <= float(value) < np.inf:
-        raise ArgumentError(f"{name}={value!r} is out of range; use a finite number >= {least:g}.")
+def check_number(name: str, value: Any, least: float, most: float = sys.float_info.max) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not least <= float(value) <= most:
+        wanted = (
+            f"a finite number >= {least:g}" if most == sys.float_info.max else f"a number from {least:g} to {most:g}"
+        )
+        raise ArgumentError(f"{name}={value!r} is out of range; use {wanted}.")
+    return float(value)
+
+
+def check_max_size(value: Any) -> float | None:
+    """A cap. Infinity stands for "equal", whose number is known only after a read."""
+    if value is None or (isinstance(value, str) and value == "equal"):
+        return None if value is None else np.inf
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < np.inf:
+        raise ArgumentError(f'max_size={value!r} is not a size; use a number of rows, or "equal".')
     return float(value)
 
 
@@ -58,6 +71,7 @@ def check_method_options(options: Mapping[str, Any]) -> dict[str, Any]:
         "sample_size": check_count,
         "oversampling": partial(check_number, least=0.1),
         "effort": partial(check_number, least=0),
+        "balance": partial(check_number, least=0, most=1),
         "cache": check_path,
     }
     is_optional = ("sample_size", "cache")

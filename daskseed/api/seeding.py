@@ -57,6 +57,7 @@ def seed(
     *,
     sample_size: int | None = None,
     effort: float = 1.0,
+    balance: float = 0.0,
     random_state: RandomState = None,
     sample_weight: Any = None,
     metric: str = "euclidean",
@@ -79,6 +80,8 @@ def seed(
         the budget caps the default instead.
     effort : float, default 1.0
         0 gives the fastest sensible answer, and more than 1 goes on improving it.
+    balance : float, default 0.0
+        From 0, for the least cost, to 1, for clusters of even size when each row goes to its nearest centre.
     {shared}
 
     Returns
@@ -92,7 +95,7 @@ def seed(
     [[0.5], [10.5]]
     """
     shared = (sample_weight, metric, random_state, progress, memory_budget)
-    return _seeds("seed", X, k, shared, sample_size=sample_size, effort=effort)
+    return _seeds("seed", X, k, shared, sample_size=sample_size, effort=effort, balance=balance)
 
 
 @with_shared_docs

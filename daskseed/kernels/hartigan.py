@@ -39,11 +39,14 @@ def joining_cost(cost: float, mass: float, weight: float, on_sphere: bool) -> fl
 
 
 @inner
-def gains(own_cost: float, own_mass: float, cost: float, mass: float, weight: float, on_sphere: bool) -> bool:
-    """Whether a row lowers the cost by leaving its own cluster for another."""
+def gains(
+    own_cost: float, own_mass: float, cost: float, mass: float, weight: float, on_sphere: bool, toll: float
+) -> bool:
+    """Whether a row lowers the cost by leaving its own cluster for another, where it pays `toll` times its cost."""
     if not on_sphere and own_mass * _MARGIN <= weight:
         return False
-    return joining_cost(cost, mass, weight, on_sphere) < -_MARGIN * joining_cost(own_cost, own_mass, -weight, on_sphere)
+    rise = toll * joining_cost(cost, mass, weight, on_sphere)
+    return rise < -_MARGIN * joining_cost(own_cost, own_mass, -weight, on_sphere)
 
 
 @inner
@@ -61,12 +64,12 @@ def join(clusters: Clusters, c: int, rows: np.ndarray, i: int, weight: float, on
 
 @inner
 def try_move(
-    clusters: Clusters, own: int, rival: int, rows: np.ndarray, i: int, weight: float, on_sphere: bool
+    clusters: Clusters, own: int, rival: int, rows: np.ndarray, i: int, weight: float, on_sphere: bool, toll: float
 ) -> bool:
     """Move a row if that lowers the cost, by the centres as they now stand."""
     own_cost = tiles.cost(rows, i, clusters.centers, own, None)
     cost = tiles.cost(rows, i, clusters.centers, rival, None)
-    if not gains(own_cost, clusters.masses[own], cost, clusters.masses[rival], weight, on_sphere):
+    if not gains(own_cost, clusters.masses[own], cost, clusters.masses[rival], weight, on_sphere, toll):
         return False
     join(clusters, own, rows, i, -weight, on_sphere)
     join(clusters, rival, rows, i, weight, on_sphere)
@@ -119,19 +122,11 @@ def _sweep_all(
                     scratch.table[i, own] = np.inf
                 rival = tiles.cheapest_to_join(scratch.table, i, scratch.masses, k, weight / unit)
                 if sweep:
-                    proposed = gains(
-                        own_cost,
-                        clusters.masses[own],
-                        scratch.table[i, rival],
-                        clusters.masses[rival],
-                        weight,
-                        on_sphere,
-                    )
-                    if not (
-                        proposed
-                        and sizes[own] > 1
-                        and try_move(clusters, own, rival, rows, batch[i], weight, on_sphere)
-                    ):
+                    masses = clusters.masses
+                    cost = scratch.table[i, rival]
+                    if sizes[own] == 1 or not gains(own_cost, masses[own], cost, masses[rival], weight, on_sphere, 1.0):
+                        continue
+                    if not try_move(clusters, own, rival, rows, batch[i], weight, on_sphere, 1.0):
                         continue
                     sizes[own] -= 1
                 else:

@@ -28,7 +28,7 @@ def move_dense(
     """Move each row to its rival if that lowers the cost."""
     rows, clusters = borrowed((rows, clusters))
     for i in range(len(labels)):
-        if try_move(clusters, labels[i], rivals[i], rows, i, weights[i], on_sphere):
+        if try_move(clusters, labels[i], rivals[i], rows, i, weights[i], on_sphere, 1.0):
             labels[i] = rivals[i]
 
 
@@ -60,7 +60,7 @@ def move_sparse(
         _, product = _products(rows, i, sums[rival])
         own_cost = square - (2 * own_product - squares[own] / masses[own]) / masses[own]
         cost = square - (2 * product - squares[rival] / masses[rival]) / masses[rival]
-        if not gains(own_cost, masses[own], cost, masses[rival], weights[i], on_sphere):
+        if not gains(own_cost, masses[own], cost, masses[rival], weights[i], on_sphere, 1.0):
             continue
         labels[i] = rival
         for c, weight, with_row in ((own, -weights[i], own_product), (rival, weights[i], product)):

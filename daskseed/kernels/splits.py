@@ -29,7 +29,9 @@ def halve(rows: ShardRows, positions: np.ndarray, labels: np.ndarray, halves: Cl
     for _ in range(_SWEEPS):
         for i, position in enumerate(positions):
             own = labels[i]
-            if try_move(halves, own, own ^ 1, rows.values, rows.picks[position], rows.weights[position], on_sphere):
+            if try_move(
+                halves, own, own ^ 1, rows.values, rows.picks[position], rows.weights[position], on_sphere, 1.0
+            ):
                 labels[i] = own ^ 1
 
 

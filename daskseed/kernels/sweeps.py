@@ -53,6 +53,8 @@ class Candidates(NamedTuple):
     ranks: np.ndarray  # the columns of `neighbours` to offer, in this order
     chosen: np.ndarray  # room for those of one batch
     places: np.ndarray  # for each centre, its place among the chosen, or -1
+    tolls: np.ndarray  # for even clusters, a factor on the cost at each centre
+    toll_power: float  # a toll follows a cluster's mass to this power as rows move; 0 if there are no tolls
 
 
 def no_slots(k: int) -> np.ndarray:
@@ -159,6 +161,8 @@ def sweep(
     )
     heaviest = np.finfo(rows.values.dtype).max / 2
     tiny = np.float64(np.finfo(rows.values.dtype).tiny)
+    tolls = candidates.tolls
+    chosen_tolls = np.ones(len(candidates.chosen), rows.values.dtype)
     batch = np.empty(BATCH_ROWS, np.int64)
     start = 0
     while start < len(order):
@@ -169,15 +173,18 @@ def sweep(
         measure_batch(rows.values, batch[: stop - start], shared.centers, chosen, scratch)
         for place in range(len(chosen)):
             scratch.masses[place] = min(shared.masses[chosen[place]] / rows.unit, heaviest)
+            chosen_tolls[place] = tolls[chosen[place]]
         for i in range(stop - start):
             position = order[start + i]
             own = rows.labels[position]
             weight = rows.weights[position]
             own_cost = scratch.table[i, candidates.places[own]]
             scratch.table[i, candidates.places[own]] = np.inf
+            for place in range(len(chosen) if candidates.toll_power else 0):
+                scratch.table[i, place] *= chosen_tolls[place]
             place = tiles.cheapest_to_join(scratch.table, i, scratch.masses, len(chosen), weight / rows.unit)
             rival = chosen[place]
-            rival_cost = scratch.table[i, place]
+            rival_cost = scratch.table[i, place] / chosen_tolls[place]
             if row_status[position] == UNASSIGNED:
                 join(
                     private,
@@ -187,11 +194,15 @@ def sweep(
                     weight,
                     on_sphere,
                 )
-            is_proposed = gains(own_cost, shared.masses[own], rival_cost, shared.masses[rival], weight, on_sphere)
+            toll = tolls[rival] / tolls[own]
+            is_proposed = gains(own_cost, shared.masses[own], rival_cost, shared.masses[rival], weight, on_sphere, toll)
             if is_proposed and row_status[position] != PINNED:
                 own_slot = _private_slot(own, slots, totals, shared, private)
                 rival_slot = _private_slot(rival, slots, totals, shared, private)
-                if try_move(private, own_slot, rival_slot, rows.values, batch[i], weight, on_sphere):
+                if candidates.toll_power:
+                    growth = private.masses[rival_slot] / shared.masses[rival]
+                    toll *= (growth * shared.masses[own] / private.masses[own_slot]) ** candidates.toll_power
+                if try_move(private, own_slot, rival_slot, rows.values, batch[i], weight, on_sphere, toll):
                     own, rival = rival, own
                     own_cost, rival_cost = rival_cost, own_cost
             rows.labels[position] = own

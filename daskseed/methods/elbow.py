@@ -8,7 +8,7 @@ import numpy as np
 
 from daskseed.engine.job import Job
 from daskseed.local.silhouette import silhouettes
-from daskseed.methods.samples import draw_for_driver, prefers_shards, solve
+from daskseed.methods.samples import Goal, draw_for_driver, prefers_shards, solve
 from daskseed.methods.seed import sample_rows, solve_a_sample
 
 logger = logging.getLogger("daskseed")
@@ -23,15 +23,15 @@ _LEAST_SHARE = 0.04
 def elbow(job: Job, ks: Sequence[int], sample_size: int | None) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
     """For each of the ascending ks: the centres, their cost on the sample, and their silhouette."""
     size = sample_rows(job, ks[-1], sample_size, on_driver=True)
-    sample, largest = solve_a_sample(job, ks[-1], size, 1, draw_for_driver)
+    sample, largest = solve_a_sample(job, ks[-1], size, Goal(), draw_for_driver)
     results = []
     last = None
     with job.bar("clustering for each k", len(ks)) as advance:
         for k in ks:
             # A long way from the last k is a fresh start in all but name, and so is any on shards.
-            is_near = last is not None and k <= 1.25 * len(last) + 1 and not prefers_shards(job, k, len(sample), 1)
+            is_near = last is not None and k <= 1.25 * len(last) + 1 and not prefers_shards(job, k, len(sample), Goal())
             own = replace(job, progress=False).branch("elbow", k)
-            results.append(solve(own, sample, k, _EFFORT if is_near else 1.0, last))
+            results.append(solve(own, sample, k, Goal(_EFFORT if is_near else 1.0), last))
             last = results[-1].centers
             advance(1)
     results[-1] = min(results[-1], largest, key=lambda solved: solved.cost)

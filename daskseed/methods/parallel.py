@@ -13,7 +13,7 @@ from daskseed.kernels.rows import as_dense
 from daskseed.local.weighted_sample import WeightedSample
 from daskseed.methods.by_weight import choose_first
 from daskseed.methods.choosing import choosing
-from daskseed.methods.samples import solve
+from daskseed.methods.samples import Goal, solve
 from daskseed.methods.table import Seeds
 from daskseed.search.centers import Centers
 from daskseed.summaries.draws import draws_bytes
@@ -41,4 +41,4 @@ def kmeans_parallel(job: Job, k: int, oversampling: float = 2.0, rounds: int = 5
         new = job.space.embed(sample.table.rows)
         candidates = np.concatenate([candidates, as_dense(new[first_of_each(new)])])
     weights = job.read(NearestWeights(Centers(candidates, job.space.norm)))
-    return Seeds(solve(job, WeightedSample.merged(candidates, weights, job.space), k, effort=1).centers)
+    return Seeds(solve(job, WeightedSample.merged(candidates, weights, job.space), k, Goal()).centers)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from daskseed.engine.job import Job
 from daskseed.engine.shelves import MemoryShelf, TaskShelf, scratch_shelf
+from daskseed.errors import ArgumentError
 from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.rows import like, stack
 from daskseed.local import solver as local_solver
@@ -42,34 +43,62 @@ _MOST_LOCAL_WORK = 3e9
 # Sorting into shards holds the sample twice, and each row has a few numbers besides its values.
 _SCRATCH_COPIES = 2
 _SCRATCH_BYTES_PER_ROW = 24
+_TIGHT_SLACK = 0.2  # of a cap over the mean size
 _NEGLIGIBLE_WEIGHT = 1e-9  # as a share of the average
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What the solver is asked for."""
+
+    effort: float = 1.0
+    balance: float = 0.0
+    max_size: float | None = None  # the cap that the fit is to meet afterwards
+
+    @property
+    def is_even(self) -> bool:
+        return bool(self.balance) or self.max_size is not None
+
+    def balance_at(self, mean_weight: float) -> float:
+        """Prices can meet a cap, but cannot move centres to where the rows are. A tight cap needs even centres."""
+        if self.max_size is None:
+            return self.balance
+        slack = 0 if self.max_size == np.inf else self.max_size / mean_weight - 1
+        return max(self.balance, (_TIGHT_SLACK / max(slack, _TIGHT_SLACK)) ** 2)
 
 
 def can_shard(job: Job) -> bool:
     return job.space.norm == SQUARES and job.source.nonzeros is None
 
 
-def prefers_shards(job: Job, k: int, n_rows: int, effort: float) -> bool:
-    """Which solver suits a sample that the driver could hold."""
-    is_slow = effort < 1 or n_rows * (job.source.width + 4) * k > _MOST_LOCAL_WORK
-    return can_shard(job) and k >= LEAST_CENTERS and is_slow
+def require_means(job: Job, option: str) -> None:
+    if not can_shard(job):
+        kind = "sparse rows" if job.space.norm == SQUARES else f'metric="{job.space.metric}"'
+        raise ArgumentError(f"{option}= needs dense rows and the Euclidean or cosine cost, not {kind}; leave it out.")
 
 
-def solve(job: Job, sample: Sample, k: int, effort: float, start: np.ndarray | None = None) -> Solution:
+def prefers_shards(job: Job, k: int, n_rows: int, goal: Goal) -> bool:
+    """Which solver suits a sample that the driver could hold. Only that of the shards makes even clusters."""
+    is_slow = goal.effort < 1 or n_rows * (job.source.width + 4) * k > _MOST_LOCAL_WORK
+    return can_shard(job) and ((k > 1 and goal.is_even) or (k >= LEAST_CENTERS and is_slow))
+
+
+def solve(job: Job, sample: Sample, k: int, goal: Goal, start: np.ndarray | None = None) -> Solution:
     """Cluster a sample. The driver's solver builds on the `start`, which has fewer centres, in the data's units."""
     if len(sample) < k:
         raise too_few_rows(job, k, len(sample))
-    if isinstance(sample, WeightedSample) and prefers_shards(job, k, len(sample), 1):
+    if isinstance(sample, WeightedSample) and prefers_shards(job, k, len(sample), replace(goal, effort=1)):
         sample = _shard_in_memory(job, k, {"points": sample.points, "weights": sample.weights})
     random = job.random.child("solve")
     found: State | Clustering
     if isinstance(sample, Shards):
-        found = sharded_solver.solve(sample, k, job.space, effort, job.budget.summary, random)
+        balance = goal.balance_at(float(sum(map(np.sum, sample.weights))) / k)
+        found = sharded_solver.solve(sample, k, job.space, goal.effort, balance, job.budget.summary, random)
         totals = (found.sizes, found.weights, found.costs)
     else:
         first = None if start is None else Clustering(sample, job.space.embed(start))
         with job.bar("clustering the sample", local_solver.PROGRESS_STEPS) as advance:
-            found = local_solver.solve(sample, k, random, advance, first, effort)
+            found = local_solver.solve(sample, k, random, advance, first, goal.effort)
         if len(found) < k:  # the rest differ by less than float64 can square
             raise too_few_rows(job, k, len(found))
         totals = found.totals()
@@ -78,12 +107,12 @@ def solve(job: Job, sample: Sample, k: int, effort: float, start: np.ndarray | N
 
 @contextmanager
 def sampler(
-    job: Job, k: int, size: int, effort: float, durable: bool
+    job: Job, k: int, size: int, goal: Goal, durable: bool
 ) -> Iterator[Callable[[Job, SampleSpec], tuple[Sample, Drawn]]]:
     """A function that draws a sample. Any scratch space is set aside before the read, and freed afterwards."""
     n_rows = min(size, job.n_rows)
     fits = n_rows * sample_row_bytes(job) <= job.budget.summary
-    if not can_shard(job) or (fits and not prefers_shards(job, k, n_rows, effort)):
+    if not can_shard(job) or (fits and not prefers_shards(job, k, n_rows, goal)):
         yield draw_for_driver
         return
     if k < LEAST_CENTERS:

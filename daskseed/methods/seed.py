@@ -15,7 +15,7 @@ from daskseed.methods.by_weight import choose_first
 from daskseed.methods.choosing import choosing
 from daskseed.methods.drawing import MOST_DOUBTFUL_ROWS, Drawn, SampleSpec, draw_held, sample_row_bytes
 from daskseed.methods.kmpp import kmpp
-from daskseed.methods.samples import Sample, can_shard, sampler, solve
+from daskseed.methods.samples import Goal, Sample, can_shard, require_means, sampler, solve
 from daskseed.methods.solution import Solution
 from daskseed.methods.table import Seeds
 from daskseed.search.centers import Centers
@@ -36,12 +36,22 @@ _MOST_EXACT_ANCHORS = 2048
 _ANCHOR_PROBES = 3
 
 
-def seed(job: Job, k: int, sample_size: int | None = None, effort: float = 1.0) -> Seeds:
+def seed(
+    job: Job,
+    k: int,
+    sample_size: int | None = None,
+    effort: float = 1.0,
+    balance: float = 0.0,
+    max_size: float | None = None,
+) -> Seeds:
+    goal = Goal(effort, balance, max_size)
+    if balance:
+        require_means(job, "balance")
     size = sample_rows(job, k, sample_size, on_driver=not can_shard(job))
 
     def attempt(durable: bool) -> Seeds:
-        with sampler(job, k, size, effort, durable) as draw:
-            return Seeds(solve_a_sample(job, k, size, effort, draw)[1].centers)
+        with sampler(job, k, size, goal, durable) as draw:
+            return Seeds(solve_a_sample(job, k, size, goal, draw)[1].centers)
 
     try:
         return attempt(durable=False)
@@ -84,12 +94,12 @@ def _first_point(job: Job) -> np.ndarray:
 
 
 def solve_a_sample(
-    job: Job, k: int, size: int, effort: float, draw: Callable[[Job, SampleSpec], tuple[S, Drawn]]
+    job: Job, k: int, size: int, goal: Goal, draw: Callable[[Job, SampleSpec], tuple[S, Drawn]]
 ) -> tuple[S, Solution]:
     """Draw a sample and solve it; and once more, if the first shows that it may have missed something."""
     if job.n_rows <= size:
         sample, _ = draw(job, SampleSpec(size, k))
-        return sample, solve(job, sample, k, effort)
+        return sample, solve(job, sample, k, goal)
 
     spec = SampleSpec(size, k, _first_point(job))
     sample, drawn = draw(job.branch("first read"), spec)
@@ -97,7 +107,7 @@ def solve_a_sample(
         logger.info("The sample has only %d distinct rows for k=%d; reading again to look for more.", len(sample), k)
         anchors = Anchors(Centers(job.space.embed(kmpp(job, k).centers), job.space.norm), np.ones(k), are_rows=True)
     else:
-        solved = solve(job, sample, k, effort)
+        solved = solve(job, sample, k, goal)
         if drawn.evenness < _LEAST_EVENNESS:
             logger.info("Most of the weight is in a small part of the data; making a second read.")
         elif (drawn.unseen_costs > solved.cost / k).sum() >= MOST_DOUBTFUL_ROWS:
@@ -112,4 +122,4 @@ def solve_a_sample(
         sample.shelf.drop(sample.parts)
     del sample
     sample, _ = draw(job.branch("second read"), replace(spec, anchors=anchors, bundle_weights=drawn.weights))
-    return sample, solve(job, sample, k, effort)
+    return sample, solve(job, sample, k, goal)

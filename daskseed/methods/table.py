@@ -34,7 +34,7 @@ class Method:
 
 
 METHODS = {
-    "seed": Method("seed:seed", ("sample_size", "effort")),
+    "seed": Method("seed:seed", ("sample_size", "effort", "balance")),
     "afkmc2": Method("afkmc2:afkmc2", ("m",)),
     "afkmc2_c": Method("afkmc2:afkmc2_c", ("m", "cache")),
     "kmc2": Method("kmc2:kmc2", ("m",)),

@@ -28,13 +28,21 @@ def cost_cap(costs: np.ndarray, k: float) -> float:
     return float(shares[fits.argmax()] if fits.any() else descending[capped[-1]])
 
 
-def share_centers(k: int, costs: np.ndarray, sizes: np.ndarray, width: int) -> np.ndarray:
+def _by_weight(balance: float) -> float:
+    """How far, from 0 to 1, the first centres follow the weight and not the cost."""
+    return balance / (balance + 0.1)
+
+
+def share_centers(
+    k: int, costs: np.ndarray, weights: np.ndarray, sizes: np.ndarray, width: int, balance: float
+) -> np.ndarray:
     """How many of k centres each group gets: at least one if it has rows, and at most one for each row.
 
     With m centres in d dimensions a cost falls as m^(-2/d) (Zador 1982), so the total is least where
-    m follows cost^(d / (d + 2)).
+    m follows cost^(d / (d + 2)). For even clusters it follows the weight instead.
     """
     shares = np.maximum((costs / (costs.max() or 1)) ** (width / (width + 2)), 1e-30)
+    shares = shares ** (1 - _by_weight(balance)) * np.maximum(weights / weights.max(), 1e-30) ** _by_weight(balance)
     least = np.minimum(sizes, 1)
     # Bisect the logarithm of the factor that makes the shares add up to k.
     low = -40.0
@@ -69,6 +77,7 @@ class GroupSolver:
     weights: np.ndarray
     sweeps: int
     on_sphere: bool
+    balance: float
     scratch: Workspace
 
     def solve(self, positions: np.ndarray, costs: np.ndarray, k: int, random: Randomness) -> list[Leaf]:
@@ -82,7 +91,7 @@ class GroupSolver:
         weights = self.weights[positions]
         weighted_costs = weights * costs
         cap = cost_cap(weighted_costs, k)
-        masses = weights / weights.sum() + weighted_costs / (k * cap or 1)
+        masses = weights / weights.sum() + (1 - _by_weight(self.balance)) * weighted_costs / (k * cap or 1)
         is_first = np.zeros(len(positions), bool)
         is_first[np.argpartition(random.child("first").uniforms(len(positions)) / masses, k - 1)[:k]] = True
         order = positions[np.concatenate([np.flatnonzero(is_first), shuffled[~is_first[shuffled]]])]
@@ -103,7 +112,10 @@ class GroupSolver:
         sizes = np.bincount(groups)
         by_group = np.split(np.argsort(groups, kind="stable"), np.cumsum(sizes)[:-1])
         leaves = []
-        for group, share in enumerate(share_centers(k, capped, sizes, self.rows.shape[1]).tolist()):
+        weights = np.bincount(groups, self.weights[positions])
+        for group, share in enumerate(
+            share_centers(k, capped, weights, sizes, self.rows.shape[1], self.balance).tolist()
+        ):
             if share:
                 own = by_group[group]
                 leaves += self.solve(positions[own], costs[own], share, random.child(group))

@@ -19,6 +19,8 @@ _LEAST_EFFORT = 0.05
 _SETTLED_GAIN = 1e-6
 # They end in any case when this many in a row have not lowered the cost.
 _PATIENCE = 4
+# Swaps for even sizes promise far more than they keep, since the next step's moves undo much of it.
+_BALANCE_DISCOUNT = 60
 
 # A row's true rivals lie further down its centre's list the more dimensions there are.
 # The kernels measure 32 or 64 of them at a time.
@@ -32,6 +34,12 @@ _STRAY_WORK = 0.75
 
 _OVERSHOOT = 0.8
 
+# For even clusters, a row's cost at a centre counts times this power of the cluster's weight. In many columns, a centre
+# that has followed its rows keeps them under the plain rule too.
+_TOLL_POWER = 0.05
+# A task expects other shards to move rows as it does, and so counts each of its own moves this many times.
+_TOLL_CAUTION = 4
+
 # In few dimensions, the neighbours of a dropped centre move in and make up much of its loss.
 _LEAST_GAIN_TO_LOSS = 0.3
 # With fewer rows than this in a cluster, later steps have nothing to make up a loss with.
@@ -41,7 +49,7 @@ _GUESSED_LOSS = 0.5
 
 
 class Schedule:
-    def __init__(self, k: int, width: int, n_points: int, effort: float, most_bytes: int) -> None:
+    def __init__(self, k: int, width: int, n_points: int, effort: float, balance: float, most_bytes: int) -> None:
         self.step = 0
         self._k = k
         self._width = width
@@ -49,6 +57,7 @@ class Schedule:
         self._values = n_points * width
         self._rows_per_center = n_points / k
         self._effort = effort
+        self._balance = balance
         self._planned = round(effort * _STEPS * (1 + 2 * _LOW_WIDTH / (width + _LOW_WIDTH)))
         self._most = max(_MOST_STEPS, round(effort * _MOST_STEPS))
         self._costs: list[float] = []
@@ -65,11 +74,11 @@ class Schedule:
     def goes_on(self, state: State, swaps: Swaps) -> bool:
         """Whether to take another step, which would begin with these swaps."""
         costs = self._costs
-        costs.append(state.cost)
+        costs.append(state.objective)
         is_stuck = self.step > _PATIENCE and min(costs[-_PATIENCE:]) > min(costs[:-_PATIENCE]) * (1 - _SETTLED_GAIN)
         if self.step:
             # Moves of rows are expected to gain what the last step did.
-            expected = abs(costs[-2] - costs[-1]) + swaps.gain
+            expected = (abs(costs[-2] - costs[-1]) + swaps.gain) / (1 + _BALANCE_DISCOUNT * self._balance)
         else:
             expected = np.maximum(state.gains - _GUESSED_LOSS * state.costs.mean(), 0).sum()
         least_gain = _SETTLED_GAIN if self.step < self._planned else _WORTHWHILE_GAIN / max(self._effort, _LEAST_EFFORT)
@@ -89,7 +98,10 @@ class Schedule:
     @property
     def overshoot(self) -> float:
         """The share of its last move by which a centre is carried on."""
-        return _OVERSHOOT if self.step < self._planned - 1 and self._has_room else 0.0
+        return _OVERSHOOT * (1 - self._balance) if self.step < self._planned - 1 and self._has_room else 0.0
+
+    def tolls(self, state: State) -> np.ndarray:
+        return np.asarray((state.weights / state.weights.mean()) ** (_TOLL_POWER * self._balance))
 
     def search(self, state: State, random: Randomness) -> Search:
         """A centre's nearest neighbours are offered in every step, and the others in turn."""
@@ -98,5 +110,14 @@ class Schedule:
         ranks = np.concatenate([np.arange(always), others])
         share = _STRAY_WORK * self.n_candidates / self._k * (self.n_listed < self._k)
         stray_cost = _STRAY_FACTOR * state.cost / state.weights.sum()
-        sure_cost = cost_to_try(state.costs)
-        return Search(ranks, self.n_candidates, stray_cost, share, sure_cost, random)
+        sure_cost = cost_to_try(state.costs + state.weights * state.urges)
+        return Search(
+            ranks,
+            self.n_candidates,
+            stray_cost,
+            share,
+            sure_cost,
+            state.penalty,
+            _TOLL_CAUTION * _TOLL_POWER * self._balance,
+            random,
+        )

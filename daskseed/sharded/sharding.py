@@ -47,6 +47,7 @@ class Shards:
     shelf: Shelf
     parts: Sequence[Kept]
     sizes: Sequence[np.ndarray]  # of each shard's groups
+    weights: Sequence[np.ndarray]  # the same
     costs: Sequence[np.ndarray]  # the same, weighted and capped
     width: int
     dtype: np.dtype
@@ -91,8 +92,8 @@ def make_shards(shelf: Shelf, bundles: Bundles, k: int, on_sphere: bool, most_by
         calls.append((pieces, cap, dtype != bundles.dtype))
     parts, reports = shelf.run("forming shards", _form_shard, calls)
     shelf.drop(routed)
-    sizes, costs = zip(*reports, strict=True)
-    return Shards(shelf, parts, sizes, costs, bundles.width, dtype)
+    sizes, weights, costs = zip(*reports, strict=True)
+    return Shards(shelf, parts, sizes, weights, costs, bundles.width, dtype)
 
 
 def _find_router(
@@ -138,12 +139,13 @@ def _route(bundle: Part, router: Router) -> tuple[Part, tuple[np.ndarray, float]
     return routed, (np.bincount(routed["groups"], minlength=router.n_groups), costs.max(initial=0))
 
 
-def _form_shard(parts: Sequence[Part], cap: float, widen: bool) -> tuple[Part, tuple[np.ndarray, np.ndarray]]:
+def _form_shard(parts: Sequence[Part], cap: float, widen: bool) -> tuple[Part, tuple[np.ndarray, ...]]:
     shard = _distinct_by_group(joined(parts))
     if widen:
         shard["points"] = as_array(shard["points"]).astype(np.float64)
     _, starts, sizes = np.unique(shard.pop("groups"), return_index=True, return_counts=True)
-    return shard, (sizes, np.add.reduceat(np.minimum(shard["costs"] * shard["weights"], cap), starts))
+    capped = np.minimum(shard["costs"] * shard["weights"], cap)
+    return shard, (sizes, np.add.reduceat(shard["weights"], starts), np.add.reduceat(capped, starts))
 
 
 def _distinct_by_group(part: Part) -> Part:

@@ -22,11 +22,13 @@ _MOST_STALE = 0.01
 _LEAST_CREEPING_ROWS = 12
 
 
-def solve(shards: Shards, k: int, space: Space, effort: float, most_bytes: int, random: Randomness) -> State:
+def solve(
+    shards: Shards, k: int, space: Space, effort: float, balance: float, most_bytes: int, random: Randomness
+) -> State:
     """Cluster a sample of at least k points. Besides the centres, the driver holds arrays of up to `most_bytes`."""
-    labels, state = start(shards, k, space, effort, most_bytes, random.child("start"))
-    schedule = Schedule(k, shards.width, len(shards), effort, most_bytes)
-    steps = _Steps(shards, space, schedule, random, labels)
+    labels, state = start(shards, k, space, effort, balance, most_bytes, random.child("start"))
+    schedule = Schedule(k, shards.width, len(shards), effort, balance, most_bytes)
+    steps = _Steps(shards, space, balance, schedule, random, labels)
     while True:
         swaps = choose_swaps(state, steps.neighbours, schedule.min_gain_to_loss)
         if not schedule.goes_on(state, swaps):
@@ -43,6 +45,7 @@ class _Steps:
 
     shards: Shards
     space: Space
+    balance: float
     schedule: Schedule
     random: Randomness
     labels: Sequence[Kept]
@@ -56,7 +59,7 @@ class _Steps:
         apply_swaps(state, swaps, self.space)
         neighbours = self._lists(state, swaps)
         centers = self._overshot(state, swaps)
-        plan = self.shards.shelf.share(_plan(state, centers, swaps, neighbours))
+        plan = self.shards.shelf.share(_plan(state, centers, swaps, neighbours, schedule.tolls(state)))
         search = schedule.search(state, self.random.child("step", schedule.step))
         places = self.shards.places(self.space)
         calls = [
@@ -66,7 +69,7 @@ class _Steps:
         labels, report = self.shards.shelf.run(title, refine, calls, merge_reports)
         self.shards.shelf.drop([*self.labels, plan])
         self.labels = labels
-        return State.after(centers, state.groups, report, self.space)
+        return State.after(centers, state.groups, report, self.space, self.balance)
 
     def _overshot(self, state: State, swaps: Swaps) -> np.ndarray:
         """The centres to measure rows against. Where clusters overlap they creep one way, so they go further."""
@@ -81,7 +84,7 @@ class _Steps:
         return self.space.project(state.centers + self.schedule.overshoot * moves)
 
     def _lists(self, state: State, swaps: Swaps) -> np.ndarray:
-        swapped = max(len(swaps.dropped) / len(state.centers), swaps.gain / state.cost)
+        swapped = max(len(swaps.dropped) / len(state.centers), swaps.gain / state.objective)
         self.staleness += 1 / _STEPS_PER_LIST + swapped / _MOST_STALE
         if self.neighbours is None or self.staleness >= 1:
             self.neighbours = None  # or both would be held
@@ -101,7 +104,7 @@ class _Steps:
         return self.neighbours
 
 
-def _plan(state: State, centers: np.ndarray, swaps: Swaps, neighbours: np.ndarray) -> Part:
+def _plan(state: State, centers: np.ndarray, swaps: Swaps, neighbours: np.ndarray, tolls: np.ndarray) -> Part:
     """What every task of a step is told about the clusters."""
     k = len(state.centers)
     fallback_clusters, split_shards, split_into = np.full((3, k), -1, np.int32)
@@ -111,6 +114,9 @@ def _plan(state: State, centers: np.ndarray, swaps: Swaps, neighbours: np.ndarra
     return {
         "centers": centers,
         "masses": state.masses,
+        "weights": state.weights,
+        "tolls": tolls,
+        "urges": state.urges,
         "neighbours": neighbours,
         "pins": state.pins,
         "fallback_clusters": fallback_clusters,

@@ -34,18 +34,18 @@ class Splits(NamedTuple):
 
 
 def cost_to_try(costs: np.ndarray) -> float:
-    """For clusters with these costs, the `sure_cost` of `find_splits`."""
-    return cost_cap(costs, max(_TRIED_SHARE * len(costs), _LEAST_TRIED))
+    """The cost at which a cluster is sure to be tried. Below it, the chance follows the cost."""
+    return cost_cap(costs, max(_TRIED_SHARE * len(costs), _LEAST_TRIED)) or 1e-9 * costs.max() or 1.0
 
 
 def find_splits(
-    rows: ShardRows, totals: Totals, slots: np.ndarray, shard: Place, sure_cost: float, random: Randomness
+    rows: ShardRows, totals: Totals, slots: np.ndarray, shard: Place, chances: np.ndarray, random: Randomness
 ) -> tuple[Splits, np.ndarray]:
     """Run 2-means on this shard's part of some clusters, and mark the rows of the halves.
 
-    A part is tried for certain if it has the `sure_cost`, and else with a chance in proportion to its cost.
+    `chances` has each slot's chance of being tried.
     """
-    is_tried = random.child("parts").uniforms(len(totals.costs)) * sure_cost < totals.costs
+    is_tried = random.child("parts").uniforms(len(chances)) < chances
     positions = np.flatnonzero(is_tried[slots[rows.labels]])
     tried, parts = np.unique(slots[rows.labels[positions]], return_inverse=True)
 

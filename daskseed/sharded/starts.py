@@ -28,11 +28,11 @@ _GROUP_CENTERS = 64
 
 
 def start(
-    shards: Shards, k: int, space: Space, effort: float, most_bytes: int, random: Randomness
+    shards: Shards, k: int, space: Space, effort: float, balance: float, most_bytes: int, random: Randomness
 ) -> tuple[Sequence[Kept], State]:
     """The shards' labels, and the clusters."""
     if k >= max(LEAST_CENTERS, _LEAST_CENTERS_PER_GROUP * sum(map(len, shards.sizes))):
-        return _in_groups(shards, k, space, random)
+        return _in_groups(shards, k, space, balance, random)
     # The shards share the thinned sample in thirds: by their rows, by their groups and by their costs.
     claims = np.column_stack([np.diff(shards.starts), list(map(len, shards.sizes)), list(map(np.sum, shards.costs))])
     shares = (claims / np.maximum(claims.sum(axis=0), 1e-300)).mean(axis=1)
@@ -44,30 +44,41 @@ def start(
     shared = shards.shelf.share({"centers": centers})
     calls = [(shards.parts[i], shared, place, random.child("shard", i)) for i, place in enumerate(shards.places(space))]
     labels, report = shards.shelf.run("labelling the sample", _label, calls, merge_reports)
-    return labels, State.after(centers, np.arange(k) // _GROUP_CENTERS, report, space)
+    return labels, State.after(centers, np.arange(k) // _GROUP_CENTERS, report, space, balance)
 
 
-def _in_groups(shards: Shards, k: int, space: Space, random: Randomness) -> tuple[Sequence[Kept], State]:
-    shares = share_centers(k, np.concatenate(shards.costs), np.concatenate(shards.sizes), shards.width)
+def _in_groups(
+    shards: Shards, k: int, space: Space, balance: float, random: Randomness
+) -> tuple[Sequence[Kept], State]:
+    costs, weights, sizes = (np.concatenate(own) for own in (shards.costs, shards.weights, shards.sizes))
+    shares = share_centers(k, costs, weights, sizes, shards.width, balance)
     by_shard = np.split(shares, np.cumsum([len(sizes) for sizes in shards.sizes])[:-1])
     firsts = np.cumsum([0, *(own.sum() for own in by_shard)]).tolist()
     calls = [
-        (shards.parts[i], place, shards.sizes[i], by_shard[i], firsts[i], random.child("shard", i))
+        (shards.parts[i], place, shards.sizes[i], by_shard[i], firsts[i], balance, random.child("shard", i))
         for i, place in enumerate(shards.places(space))
     ]
     labels, reports = shards.shelf.run("solving each group", _solve_groups, calls)
-    centers, leaf_sizes, totals = zip(*reports, strict=True)
+    centers, leaf_sizes, own_reports = zip(*reports, strict=True)
     sizes = np.concatenate(leaf_sizes)
     groups = np.repeat(np.arange(len(sizes)), sizes)
-    return labels, State.after(np.concatenate(centers), groups, merge_reports(totals), space)
+    return labels, State.after(np.concatenate(centers), groups, merge_reports(own_reports), space, balance)
 
 
 def _solve_groups(
-    points: Part, place: Place, sizes: np.ndarray, shares: np.ndarray, first_cluster: int, random: Randomness
+    points: Part,
+    place: Place,
+    sizes: np.ndarray,
+    shares: np.ndarray,
+    first_cluster: int,
+    balance: float,
+    random: Randomness,
 ) -> tuple[Part, tuple[np.ndarray, list[int], StepReport]]:
     """Each group of a shard finds its share of the centres. Reports them, the size of each leaf, and the totals."""
     rows = kernel_rows(points, np.empty(len(points["weights"]), np.int32))
-    groups = GroupSolver(rows.values, rows.picks, rows.weights, _SWEEPS, place.on_sphere, Workspace.like(rows.values))
+    groups = GroupSolver(
+        rows.values, rows.picks, rows.weights, _SWEEPS, place.on_sphere, balance, Workspace.like(rows.values)
+    )
     k = int(shares.sum())
     centers = np.empty((k, rows.values.shape[1]), rows.values.dtype)
     totals = Totals.empty(k, centers.shape[1], centers.dtype)
@@ -82,7 +93,7 @@ def _solve_groups(
             leaf_sizes.append(len(leaf.centers))
             made += len(leaf.centers)
     totals.clusters[:] += first_cluster
-    kept, report = close_step(rows, totals, slots, place, cost_to_try(totals.costs), random)
+    kept, report = close_step(rows, totals, slots, place, totals.costs / cost_to_try(totals.costs), random)
     rows.labels[:] += first_cluster
     return kept, (centers, leaf_sizes, report)
 
@@ -108,4 +119,4 @@ def _label(points: Part, shared: Part, place: Place, random: Randomness) -> tupl
     totals = Totals.empty(len(centers), centers.shape[1], centers.dtype)
     slots = no_slots(len(centers))
     add_up(rows, np.arange(len(rows.labels)), centers, slots, totals)
-    return close_step(rows, totals, slots, place, cost_to_try(totals.costs[: slots[-1]]), random)
+    return close_step(rows, totals, slots, place, totals.costs / cost_to_try(totals.costs[: slots[-1]]), random)

@@ -20,6 +20,7 @@ from daskseed.sharded.shelf import Part, in_place
 from daskseed.sharded.splits import Splits, find_splits
 
 _STRAY_GAIN = 0.9
+_CROWDING = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +39,10 @@ class StepReport:
 
 
 def close_step(
-    rows: ShardRows, totals: Totals, slots: np.ndarray, shard: Place, sure_cost: float, random: Randomness
+    rows: ShardRows, totals: Totals, slots: np.ndarray, shard: Place, chances: np.ndarray, random: Randomness
 ) -> tuple[Part, StepReport]:
     """What a shard keeps of its rows until the next step, and its report."""
-    splits, is_half = find_splits(rows, totals, slots, shard, sure_cost, random)
+    splits, is_half = find_splits(rows, totals, slots, shard, chances, random)
     used = np.flatnonzero(totals.sizes)
     shifts = totals.offsets[used]
     shifts *= np.minimum(rows.unit / totals.weights[used, None], np.finfo(shifts.dtype).max).astype(shifts.dtype)
@@ -87,7 +88,9 @@ class Search:
     n_candidates: int
     stray_cost: float  # a row that costs more may be a *stray*, whose nearest centre is in no such list
     stray_share: float  # of the rows, at most, are searched for as strays
-    sure_cost: float  # see `find_splits`
+    sure_cost: float  # a cluster's part with this cost is sure to be tried for a split
+    penalty: float  # on uneven clusters; see `swaps`
+    toll_power: float  # see `Candidates`
     random: Randomness
 
 
@@ -103,11 +106,19 @@ def refine(points: Part, state: Part, plan: Part, shard: Place, search: Search) 
     totals = Totals.empty(room, width, rows.values.dtype)
     slots = no_slots(k)
     chosen = np.empty(search.n_candidates, np.int64)
-    candidates = Candidates(for_kernel(plan["neighbours"]), for_kernel(search.ranks), chosen, np.full(k, -1, np.int16))
+    lists = (for_kernel(plan["neighbours"]), for_kernel(search.ranks))
+    candidates = Candidates(*lists, chosen, np.full(k, -1, np.int16), for_kernel(plan["tolls"]), search.toll_power)
     scratch = Workspace.like(rows.values)
     order = in_label_order(labels)
     sweep(rows, order, row_status, candidates, shared, private, slots, totals, shard.on_sphere, scratch)
-    return close_step(rows, totals, slots, shard, search.sure_cost, search.random.child("splits", shard.number))
+    if search.penalty:
+        # Other clusters are dropped at the same time, so a rival of many rows would grow more than by these.
+        crowds = plan["weights"] + _CROWDING * np.bincount(rows.rivals, rows.weights, k)
+        totals.losses[:] += 2 * search.penalty * np.bincount(slots[labels], rows.weights * crowds[rows.rivals], room)
+    claims = totals.costs + totals.weights * plan["urges"][totals.clusters]
+    return close_step(
+        rows, totals, slots, shard, claims / search.sure_cost, search.random.child("splits", shard.number)
+    )
 
 
 def _after_swaps(state: Part, plan: Part, shard: Place) -> tuple[np.ndarray, np.ndarray]:

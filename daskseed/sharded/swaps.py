@@ -2,6 +2,8 @@
 
 Moves of single rows cannot do that. As in the split and merge of ISODATA (Ball and Hall 1965), the
 tasks have measured what dropping each cluster would lose, and what splitting some would gain.
+
+For even clusters, the swaps also see a penalty of λ·Σ weight². So large clusters are split, and small ones dropped.
 """
 
 from dataclasses import dataclass
@@ -18,6 +20,8 @@ from daskseed.sharded.steps import StepReport
 
 # A dropped cluster's rows go to these nearest neighbours, so those must stay.
 SPARED_NEIGHBOURS = 3
+# At a `balance` of 1, lowering the imbalance k·Σ weight² / (Σ weight)² by 0.01 is worth so many per cent of the cost.
+BALANCE_WORTH = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +38,24 @@ class State:
     losses: np.ndarray
     splits: Splits  # the best of each cluster that was tried, by falling gain
     gains: np.ndarray
+    penalty: float  # λ
+
+    @property
+    def urges(self) -> np.ndarray:
+        """What each unit of a cluster's weight adds to its cost, when clusters are drawn for splits."""
+        return 4 * self.penalty * np.maximum(self.weights - self.weights.mean(), 0)
+
+    @property
+    def objective(self) -> float:
+        """The cost, with the penalty beyond that of equal clusters."""
+        return self.cost + self.penalty * len(self.weights) * float(self.weights.var())
 
     @property
     def cost(self) -> float:
         return float(self.costs.sum())
 
     @staticmethod
-    def after(centers: np.ndarray, groups: np.ndarray, report: StepReport, space: Space) -> "State":
+    def after(centers: np.ndarray, groups: np.ndarray, report: StepReport, space: Space, balance: float) -> "State":
         """Every centre moves to the mean of its rows, whichever shards they are in."""
         means = np.add(centers, report.shifts, out=report.shifts)
         moved, masses = space.centers_and_masses(means, report.weights, centers)
@@ -49,11 +64,16 @@ class State:
         wholes = splits.clusters
         gaps = paired_costs(splits.centers, moved[wholes], SQUARES)
         gains = np.minimum(leaving_gains(gaps, masses[wholes], splits.masses, space.on_sphere), costs[wholes])
+        weights = report.weights
+        penalty = BALANCE_WORTH * balance * costs.sum() / weights.sum() / weights.mean()
+        halves = np.minimum(splits.masses / masses[wholes], 1)
+        gains += 2 * penalty * weights[wholes] ** 2 * halves * (1 - halves)
         gains[splits.pins == report.pins[wholes]] = 0
         by_gain = np.argsort(-gains, kind="stable")
         best = by_gain[np.sort(np.unique(wholes[by_gain], return_index=True)[1])]
-        totals = (report.sizes, report.weights, costs, report.losses)
-        return State(moved, masses, groups, report.pins, *totals, splits.take(best), gains[best])
+        # The tasks have counted the penalty for joining the rivals. A cluster's rows go to about three of them.
+        totals = (report.sizes, weights, costs, report.losses - 2 / 3 * penalty * weights**2)
+        return State(moved, masses, groups, report.pins, *totals, splits.take(best), gains[best], penalty)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,10 +118,13 @@ def apply_swaps(state: State, swaps: Swaps, space: Space) -> None:
     whole = splits.clusters
     sums = state.masses[whole, None] * state.centers[whole] - splits.masses[:, None] * splits.centers
     masses = row_lengths(sums) / row_lengths(splits.centers) if space.on_sphere else state.masses[whole] - splits.masses
+    shares = np.minimum(splits.masses / state.masses[whole], 0.99)
     # Rounding can leave nothing of the rest; the next step works out its true mean in any case.
     is_sound = masses > 1e-6 * state.masses[whole]
     state.centers[whole[is_sound]] = sums[is_sound] / masses[is_sound, None]
     state.masses[whole[is_sound]] = masses[is_sound]
+    state.weights[swaps.dropped] = state.weights[whole] * shares
+    state.weights[whole] *= 1 - shares
     state.centers[swaps.dropped] = splits.centers
     state.masses[swaps.dropped] = splits.masses
     state.pins[swaps.dropped] = splits.pins

@@ -6,7 +6,7 @@ from sklearn.cluster import KMeans
 
 import daskseed
 from daskseed.kernels.keyed import Randomness
-from daskseed.local import threads
+from daskseed.search import threads
 from daskseed.summaries.block import Block
 from daskseed.summaries.oversampling import Coins
 from tests import hard_cases, oracles

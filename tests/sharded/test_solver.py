@@ -50,7 +50,9 @@ def test_the_groups_share_exactly_k_centres():
     for _ in range(200):
         rows = rng.integers(1, 30, 12)
         k = int(rng.integers(12, rows.sum() + 1))
-        shares = share_centers(k, rng.lognormal(0, 20, 12) * (rng.random(12) < 0.8), rows, 8)
+        shares = share_centers(
+            k, rng.lognormal(0, 20, 12) * (rng.random(12) < 0.8), rows + 1.0, rows, 8, rng.choice([0, 1])
+        )
         assert shares.sum() == k
         assert ((shares >= 1) & (shares <= rows)).all()
 

@@ -12,7 +12,15 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Cluster
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from daskseed.api.arguments import RandomState, check_choice, check_count, check_metric, check_number, check_path
+from daskseed.api.arguments import (
+    RandomState,
+    check_choice,
+    check_count,
+    check_max_size,
+    check_metric,
+    check_number,
+    check_path,
+)
 from daskseed.api.dataset import Dataset
 from daskseed.api.features import Features
 from daskseed.api.fitted import FittedMethods
@@ -35,10 +43,12 @@ from daskseed.errors import ArgumentError, ArgumentTypeError
 from daskseed.files.location import Location
 from daskseed.kernels.costs import paired_costs
 from daskseed.local.centers import CENTERS
+from daskseed.methods.capped import check_cap
 from daskseed.methods.checkpoint import Checkpoint, saved_seed
 from daskseed.methods.fit import Callback, fit
 from daskseed.methods.growth import grow
 from daskseed.methods.lloyd import LloydOptions, Run
+from daskseed.methods.samples import require_means
 from daskseed.methods.solution import Solution
 from daskseed.summaries.values import assemble
 
@@ -80,6 +90,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         For ``init="seed"``; see `seed`.
     effort : float, default 1.0
         For ``init="seed"``; see `seed`.
+    balance : float, default 0.0
+        For ``init="seed"``; see `seed`. The steps end before they would undo it.
+    max_size : number or "equal", optional
+        The most rows, or weight, in a cluster of the fitted data; "equal" is ceil(n / k). Each centre
+        gets a price, and a row goes where its cost plus that is least. A cap that is not met is an error.
     n_probe : int, optional
         Search only so many of about √k groups of centres for each row, wherever rows are labelled
         or scored. That is faster at a large k, and some rows get a centre that is not quite
@@ -101,6 +116,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
     cluster_sizes_ : numpy.ndarray of shape (k,)
         The number of rows in each cluster, whatever their weights.
     cluster_weights_ : numpy.ndarray of shape (k,)
+    prices_ : numpy.ndarray of shape (k,)
+        What is added to the cost at each centre to hold ``max_size``; zeros without it.
     center_shifts_ : numpy.ndarray of shape (k,)
         How far `partial_fit` has last moved each centre, as `transform` measures distances.
     n_iter_ : int
@@ -140,6 +157,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         checkpoint: str | os.PathLike[str] | None = None,
         sample_size: int | None = None,
         effort: float = 1.0,
+        balance: float = 0.0,
+        max_size: float | str | None = None,
         n_probe: int | None = None,
         cluster_sample_size: int | None = None,
         memory_budget: int | str | None = None,
@@ -157,6 +176,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         self.checkpoint = checkpoint
         self.sample_size = sample_size
         self.effort = effort
+        self.balance = balance
+        self.max_size = max_size
         self.n_probe = n_probe
         self.cluster_sample_size = cluster_sample_size
         self.memory_budget = memory_budget
@@ -200,12 +221,19 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
             seed_options: dict[str, Any] = {} if self.sample_size is None else {"sample_size": self.sample_size}
             if check_number("effort", self.effort, least=0) != 1:
                 seed_options["effort"] = float(self.effort)
-            start = resolve_init(self.init, X, job, k, n_init, seed_options)
+            if options.balance:
+                seed_options["balance"] = options.balance
+            if options.max_size is not None:
+                require_means(job, "max_size")
+                if job.weights.source is None and not job.source.may_skip:
+                    check_cap(options.max_size, k, job.n_rows)
+            start = resolve_init(self.init, X, job, k, n_init, seed_options, options.max_size)
             checkpoint = None
             if path:
                 settings = {"n_clusters": k, "init": start.name, "n_init": n_init, "memory_budget": job.budget.total}
                 settings |= {"sample_size": self.sample_size and int(self.sample_size), **vars(options)}
-                settings |= {"effort": seed_options.get("effort")}
+                settings |= {"effort": seed_options.get("effort"), "balance": options.balance or None}
+                settings |= {"max_size": None if options.max_size is None else str(options.max_size)}
                 del settings["max_iter"], settings["settles"]  # a run can go on from where these stopped it
                 checkpoint = Checkpoint(job.source.origin.beside(path), job, settings, options.max_iter)
             run = fit(job, k, start.function, n_init, options, self.callback, checkpoint)
@@ -253,6 +281,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         if not hasattr(self, "cluster_centers_"):
             return self._fit(X, sample_weight)
         old = self._model
+        if self.max_size is not None or self.prices_.any():
+            raise ArgumentError("partial_fit cannot keep the promise of max_size; call fit on all the rows.")
         if (self.n_clusters, self.metric) != (len(old.centers), old.metric):
             raise ArgumentError(
                 "n_clusters or metric has changed since the model was fitted; call fit to start afresh."
@@ -283,6 +313,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         self.inertia_ = solution.cost
         self.cluster_sizes_ = solution.sizes
         self.cluster_weights_ = solution.weights
+        self.prices_ = np.zeros(len(solution.centers)) if solution.prices is None else solution.prices
         self._costs = solution.costs
         self._sketch = solution.sketch
         self.center_shifts_ = np.zeros(len(solution.centers))
@@ -362,6 +393,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         model.cluster_centers_ = values.copy()
         model.cluster_sizes_ = np.zeros(len(values), np.int64)
         model.cluster_weights_ = np.zeros(len(values))
+        model.prices_ = np.zeros(len(values))
         model._costs = np.zeros(len(values))
         model._sketch = None
         model.inertia_ = 0.0
@@ -381,9 +413,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         size = _CLUSTER_SAMPLE_SIZE if size is None else check_count("cluster_sample_size", size, least=2)
         max_iter = check_count("max_iter", self.max_iter)
         tol = _TOL if self.tol is None else check_number("tol", self.tol, least=0)
-        return LloydOptions(center, max_iter, tol, size, self._checked_n_probe(), settles=self.tol is None)
+        balance = check_number("balance", self.balance, least=0, most=1)
+        max_size = check_max_size(self.max_size)
+        if center != "mean" and (balance or max_size):
+            raise ArgumentError(f'balance= and max_size= need means, not center="{center}"; leave them out.')
+        return LloydOptions(center, max_iter, tol, size, self._checked_n_probe(), self.tol is None, balance, max_size)
 
     def _checked_n_probe(self) -> int | None:
+        if self.n_probe is not None and self.max_size is not None:
+            raise ArgumentError("max_size= needs the exact search; leave out n_probe=.")
         return None if self.n_probe is None else check_count("n_probe", self.n_probe)
 
     @property
@@ -391,7 +429,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         if not hasattr(self, "_features"):  # the check itself takes as long as labelling a row
             check_is_fitted(self)
         settings = (self._checked_n_probe(), self.progress, self.memory_budget, self._searches)
-        return Model(self.cluster_centers_, self._metric, self._features, *settings)
+        return Model(self.cluster_centers_, self._metric, self._features, self.prices_, *settings)
 
     @property
     def _n_features_out(self) -> int:

@@ -78,6 +78,7 @@ class FittedMethods(TransformerMixin):
         grouped: bool = False,
         features: bool = False,
         *,
+        partitioned: bool = False,
         overwrite: bool = False,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
@@ -96,7 +97,9 @@ class FittedMethods(TransformerMixin):
         grouped : bool, default False
             Sort a table by cluster and then distance, so that one cluster can be loaded alone.
         features : bool, default False
-            Write the rows' features in a table too.
+            Write the rows' features in a table too, in the type in which they are stored.
+        partitioned : bool, default False
+            As ``grouped``, with a Parquet folder for each cluster, such as ``cluster=7``. Not for a URL.
         overwrite : bool, default False
         storage_options : dict, optional
             Passed to fsspec, for a URL. By default, one in the data's own bucket has the data's.
@@ -106,6 +109,7 @@ class FittedMethods(TransformerMixin):
             "n_nearest": n_nearest,
             "grouped": grouped,
             "features": features,
+            "partitioned": partitioned,
         }
         self._model.write_labels(X, path, overwrite=overwrite, storage_options=storage_options, **contents)
 
@@ -122,9 +126,9 @@ class FittedMethods(TransformerMixin):
         Returns
         -------
         pandas.DataFrame
-            A row for each cluster: ``size`` in rows, ``weight``, ``cost``, ``radius`` (the largest
-            distance), ``mean_<feature>`` and ``std_<feature>`` in the data's units, and ``examples``,
-            a list of ids.
+            A row for each cluster: ``size`` in rows, ``weight``, its ``share`` of all, ``cost``, ``radius`` (the
+            largest distance), ``mean_<feature>`` and ``std_<feature>`` in the data's units, and ``examples``, a list of
+            ids.
         """
         return self._model.describe(X, n_examples, sample_weight)[0]
 

@@ -33,14 +33,16 @@ def own_method(init: Any) -> tuple[str, dict[str, Any]] | None:
     return (init.__name__, {}) if is_ours and getattr(init, "__name__", None) in METHODS else None
 
 
-def resolve_init(init: Any, X: Any, job: Job, k: int, n_init: int, seed_options: Mapping[str, Any]) -> Start:
+def resolve_init(
+    init: Any, X: Any, job: Job, k: int, n_init: int, seed_options: Mapping[str, Any], max_size: float | None
+) -> Start:
     """`seed_options` are the estimator's parameters that only ``init="seed"`` takes, where they are given."""
     name, bound = own_method(init) or (None, {})
     if seed_options and name != "seed":
         option, value = next(iter(seed_options.items()))
         raise ArgumentError(f'{option}={value} applies to init="seed" alone; leave it out.')
     if name is not None:
-        return _method_start(name, bound, seed_options, job, k)
+        return _method_start(name, bound, seed_options, job, k, max_size)
 
     def checked(centers: Any) -> np.ndarray:
         rows = check_centers("init", centers, job.source)
@@ -61,7 +63,9 @@ def resolve_init(init: Any, X: Any, job: Job, k: int, n_init: int, seed_options:
     return Start(lambda job: centers, f"centres with digest {digest:x}")
 
 
-def _method_start(name: str, bound: dict[str, Any], seed_options: Mapping[str, Any], job: Job, k: int) -> Start:
+def _method_start(
+    name: str, bound: dict[str, Any], seed_options: Mapping[str, Any], job: Job, k: int, max_size: float | None
+) -> Start:
     method = METHODS[_NAMES[check_choice("init", name, _NAMES)]]
     if bound.get("metric", job.space.metric) != job.space.metric:
         raise ArgumentError(
@@ -73,5 +77,6 @@ def _method_start(name: str, bound: dict[str, Any], seed_options: Mapping[str, A
         raise ArgumentError(f"init gives {name} the option {min(unknown)}, which it does not take; leave it out.")
     own = {option: value for option, value in bound.items() if option in method.options}
     options = check_method_options(own | dict(seed_options))
+    options |= {"max_size": max_size} if name == "seed" else {}
     shown = "".join(f", {option}={value}" for option, value in sorted(own.items()))
     return Start(lambda job: method.run(job, k, **options).centers, name + shown)

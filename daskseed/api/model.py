@@ -43,6 +43,7 @@ class Model:
     centers: np.ndarray  # in the data's units
     metric: str
     features: Features
+    prices: np.ndarray
     n_probe: int | None = None
     progress: bool = False
     memory_budget: int | str | None = None
@@ -76,7 +77,7 @@ class Model:
         key = self._key(job.space, job.source.dtype, job.source.width)
         search = self.searches.get(key)
         if search is None:
-            search = probed(center_points(job, self.centers), job.space.norm, self.n_probe)
+            search = probed(center_points(job, self.centers), job.space.norm, self.n_probe, self._checked_prices())
             self.searches.clear()
             self.searches[key] = search
         return search
@@ -85,7 +86,13 @@ class Model:
         centers = as_array(self.centers, "centers")
         content = checksum(centers) if centers.size and centers.dtype in _FLOATS else centers.tobytes()
         scaling = space.scaling and (space.scaling.offset.tobytes(), space.scaling.scale.tobytes())
-        return content, centers.shape, centers.dtype, scaling, dtype, width, self.n_probe
+        return content, centers.shape, centers.dtype, scaling, dtype, width, self.n_probe, checksum(self.prices)
+
+    def _checked_prices(self) -> np.ndarray:
+        prices = np.array(self.prices, np.float64)
+        if prices.any() and not (prices.shape == (len(self.centers),) and 0 <= prices.min() <= prices.max() < np.inf):
+            raise ArgumentError("prices_ must hold a finite number, 0 or more, for each centre; set them to zeros.")
+        return prices
 
     def serve(self, X: Any, distances: bool, n_nearest: int | None) -> Any:
         """`predict` of a small array that needs no preparing, without a job. None if it needs one."""
@@ -146,13 +153,15 @@ class Model:
         n_nearest: int | None = None,
         grouped: bool = False,
         features: bool = False,
+        partitioned: bool = False,
         overwrite: bool = False,
         storage_options: Mapping[str, Any] | None = None,
     ) -> Report:
         from daskseed.outputs.labels import Request, write_labels
 
         job = self.job(X, Purpose.LABEL)
-        request = Request(self.assign(job, distances or grouped, n_nearest), bool(grouped), bool(features))
+        grouped = bool(grouped or partitioned)
+        request = Request(self.assign(job, distances or grouped, n_nearest), grouped, bool(features), bool(partitioned))
         write_labels(job, request, job.source.origin.beside(path, storage_options), overwrite)
         return finish("write_labels", job, seeded=False)
 
@@ -178,7 +187,9 @@ class Model:
         ]
         ids = np.split(_example_ids(job, found.examples), found.examples.labels.searchsorted(range(1, k)))
         examples = pd.Series([own.tolist() for own in ids], name="examples", dtype=object)
-        return pd.concat([*parts, examples], axis=1).rename_axis("cluster"), finish("describe", job, seeded=False)
+        table = pd.concat([*parts, examples], axis=1).rename_axis("cluster")
+        table.insert(2, "share", table["weight"] / table["weight"].sum())
+        return table, finish("describe", job, seeded=False)
 
 
 def _example_ids(job: Job, examples: Any) -> np.ndarray:

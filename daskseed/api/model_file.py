@@ -24,7 +24,7 @@ from daskseed.sources.opening import is_path
 from daskseed.sources.options import Options
 from daskseed.summaries.values import RowValues, assemble
 
-FITTED = ("cluster_centers", "cluster_sizes", "cluster_weights", "inertia", "n_iter", "n_reads", "n_skipped")
+FITTED = ("cluster_centers", "cluster_sizes", "cluster_weights", "prices", "inertia", "n_iter", "n_reads", "n_skipped")
 # These belong to one process or one machine, not to the model.
 _LEFT_OUT = ("callback", "checkpoint", "progress", "init")
 
@@ -62,7 +62,8 @@ def fitted_content(model: Any) -> dict[str, Any]:
 
 
 def restore_fitted(model: Any, content: dict[str, Any], metric: str) -> None:
-    """Undo `fitted_content`. Version 1 has no weights, and versions 1 and 2 have no costs and no sketch."""
+    """Undo `fitted_content`. Version 1 has no weights, and versions 1 and 2 have no costs, prices or sketch."""
+    content.setdefault("prices", np.zeros(len(content["cluster_sizes"])))
     content.setdefault("cluster_weights", content["cluster_sizes"].astype(np.float64))
     for name in FITTED:
         setattr(model, f"{name}_", content[name])

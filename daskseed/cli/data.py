@@ -8,7 +8,7 @@ import click
 import daskseed
 from daskseed.cli import options
 from daskseed.cli.stores import Stores
-from daskseed.cli.summary import Summary
+from daskseed.cli.summary import Summary, spread
 
 
 @click.command()
@@ -49,7 +49,8 @@ def _show_model(model: Any, summary: Summary) -> None:
         "features": f"{features.width:,}" + (f" ({listing(features.columns)})" if features.columns else ""),
         "metric": model.metric,
         "scaling": "none" if features.scaling is None else "that of the fitted data",
-        "rows": f"{sizes.sum():,}, in clusters of {sizes.min():,} to {sizes.max():,}",
+        "rows": f"{sizes.sum():,}",
+        "cluster sizes": spread(sizes) + ", held by prices" * bool(model.prices_.any()),
         "cost": f"{model.inertia_:.6g}",
         "read with": ", ".join(f"{name}={value!r}" for name, value in features.reading.items()) or "no options",
     }

@@ -19,7 +19,8 @@ from daskseed.cli.warm import warm
 from daskseed.errors import DaskseedError, without_keys
 
 _KEYWORD = re.compile(
-    r"(?<![\w/'-])(absent_chunks|cache|center|checkpoint|columns|component|decimal|encoding|effort|feature_dim|feature_weight|features"
+    r"(?<![\w/'-])(absent_chunks|balance|max_size|partitioned|threshold|levels|size|kept|cache|center|checkpoint"
+    r"|columns|component|decimal|encoding|effort|feature_dim|feature_weight|features"
     r"|filters|grouped|header|id|match|metric|missing|n_examples|n_nearest|n_probe|nodata|overwrite|sep|standardize|weight)"
     r'=(?:(?<!header=)True|"([\w,-]+)"|(?=([^\s.,;]))|)'
 )

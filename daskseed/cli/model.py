@@ -9,7 +9,7 @@ import click
 import daskseed
 from daskseed.cli import options
 from daskseed.cli.stores import Stores
-from daskseed.cli.summary import Summary
+from daskseed.cli.summary import Summary, spread
 
 
 @click.command()
@@ -25,6 +25,8 @@ from daskseed.cli.summary import Summary
 @click.option("--checkpoint", metavar="PATH", help="Save the state here after each read, and resume from it.")
 @options.sample_size
 @options.effort
+@options.balance
+@options.max_size
 @options.n_probe
 @options.overwrite
 @options.clustering
@@ -95,7 +97,7 @@ def update(
 
 
 def _lines(model: Any, output: str) -> dict[str, Any]:
-    sizes = f"{model.cluster_sizes_.min():,} to {model.cluster_sizes_.max():,} rows"
+    sizes = spread(model.cluster_sizes_)
     return {"steps": model.n_iter_, "cost": f"{model.inertia_:.6g}", "cluster sizes": sizes, "model": output}
 
 

@@ -75,6 +75,10 @@ def _parse_no_data(context: click.Context, option: click.Parameter, text: str | 
         raise click.BadParameter(f"{text!r} is neither a number nor false.") from None
 
 
+def _parse_max_size(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    return text and ("equal" if text.lower() == "equal" else click.FLOAT(text, option, context))
+
+
 def _parse_header(context: click.Context, option: click.Parameter, text: str | None) -> Any:
     if text is None or text.isdecimal():
         return text and int(text)
@@ -233,6 +237,10 @@ overwrite = click.option("--overwrite", is_flag=True, help="Replace outputs that
 
 effort = click.option(
     "--effort", type=float, help="0 is the fastest sensible answer; more keeps improving. [default: 1]"
+)
+balance = click.option("--balance", type=float, help="From 0, the least cost, to 1, even cluster sizes. [default: 0]")
+max_size = click.option(
+    "--max-size", metavar="N", callback=_parse_max_size, help="The most rows in a cluster, or equal. [default: any]"
 )
 n_probe = click.option("--n-probe", type=int, help="Search only so many groups of centres. [default: all]")
 sample_size = click.option(

@@ -9,7 +9,7 @@ import daskseed
 from daskseed.cli import options
 from daskseed.cli.pictures import Picture
 from daskseed.cli.stores import Stores
-from daskseed.cli.summary import Summary
+from daskseed.cli.summary import Summary, spread
 
 _MOST_SHOWN_FEATURES = 12
 
@@ -25,6 +25,7 @@ _MOST_SHOWN_FEATURES = 12
 @click.option("--distances", is_flag=True, help="Write each row's distance to its centre too.")
 @click.option("--n-nearest", type=int, help="Write so many centres for each row.")
 @click.option("--grouped", is_flag=True, help="Sort the rows by cluster, and then by distance.")
+@click.option("--partitioned", is_flag=True, help="Write a Parquet folder for each cluster.")
 @click.option("--features", is_flag=True, help="Write the rows' features too.")
 @options.overwrite
 @options.reads_data
@@ -91,4 +92,9 @@ def describe(
         written["output"] = file.name
     if picture:
         written["plot"] = picture.save(daskseed.plot.profiles(table))
-    summary.show(report, written, clusters=table.reset_index().to_dict("records"), **written)
+    summary.show(
+        report,
+        {"cluster sizes": spread(table["size"])} | written,
+        clusters=table.reset_index().to_dict("records"),
+        **written,
+    )

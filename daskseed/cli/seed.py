@@ -19,6 +19,7 @@ METHOD_NAMES = [name for name, method in METHODS.items() if method.is_public]
 @click.option("--method", type=options.choice(*METHOD_NAMES), default=DEFAULT_METHOD, show_default=True)
 @options.sample_size
 @options.effort
+@options.balance
 @click.option("-m", type=int, help="The chain length, for the MC² methods. [default: 200]")
 @click.option("--cache", metavar="PATH", help="A Zarr store of distances, for afkmc2_c.")
 @options.overwrite

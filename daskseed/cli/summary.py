@@ -54,6 +54,13 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def spread(sizes: Any) -> str:
+    """Cluster sizes in a line. The imbalance is how many times as large as the mean a row's own cluster is."""
+    mean = sizes.mean()
+    imbalance = (sizes.astype(float) ** 2).mean() / (mean**2 or 1)
+    return f"{sizes.min():,} to {sizes.max():,} rows, {mean:,.0f} on average; imbalance {imbalance:.2f}"
+
+
 class Summary:
     """Times a command from when it is made, and prints its result."""
 

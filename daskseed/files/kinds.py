@@ -21,7 +21,7 @@ LABEL_NAME = "cluster"
 _CHUNK_OR_METADATA = r"(zarr\.json|c([/.]\d+)*)"
 _HEADER_BYTES = 2**20
 _OWN_COLUMN = re.compile(r"((cluster|distance)(_\d+)?|row|file|row_in_file|features\[\d+\]|feature_(indices|values))_*")
-_PARQUET_PART = re.compile(r"part-\d{20}\.parquet")
+_PARQUET_PART = re.compile(r"(cluster_*=-?\d+/)?part-\d{20}\.parquet")
 
 
 @dataclass(frozen=True)

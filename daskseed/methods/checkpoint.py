@@ -63,7 +63,7 @@ class Checkpoint:
 
     def _with_ending(self, run: Run) -> Run:
         """The run, ended or not as it would be under this call's `max_iter`."""
-        if run.ending == "converged":
+        if run.ending == "converged" or run.prices is not None:  # a run with a cap ends only by meeting it
             return run
         return replace(run, ending="max_iter" if run.reads > self._max_iter else None)
 
@@ -82,7 +82,7 @@ class Checkpoint:
 
     def _costs(self, solution: Solution) -> Costs:
         space = self._job.space
-        return Costs([probed(space.embed(solution.centers), space.norm, self._options.get("n_probe"))])
+        return Costs([probed(space.embed(solution.centers), space.norm, self._options.get("n_probe"), solution.prices)])
 
     def _check(self, saved: Solution, cost: float) -> None:
         if not math.isclose(saved.cost, cost, rel_tol=_ROUNDING):

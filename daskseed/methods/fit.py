@@ -7,6 +7,8 @@ from typing import TypeAlias
 import numpy as np
 
 from daskseed.engine.job import Job
+from daskseed.errors import ArgumentError
+from daskseed.methods.capped import capped
 from daskseed.methods.checkpoint import Checkpoint
 from daskseed.methods.lloyd import LloydOptions, Run, lloyd
 from daskseed.methods.update import member_quota
@@ -36,14 +38,16 @@ def fit(
         if number not in runs:
             runs[number] = Run(start(own))
             save(runs)
-        for run, measured in lloyd(own, runs[number], options, read):
+        for run, measured in (lloyd if options.max_size is None else capped)(own, runs[number], options, read):
             steps = range(runs[number].n_iter + 1, min(run.n_iter, options.max_iter) + 1)
             runs[number] = run
             save(runs)
             if callback and any(callback(step, measured.centers.copy(), measured.cost) for step in steps):
-                return _finished(runs, options)
+                if options.max_size is None:
+                    return _finished(runs, options)
+                raise ArgumentError("the callback stopped the fit before max_size was met; use max_iter instead.")
         # A run that stopped at `max_iter` may yet win, if a later call goes on from the checkpoint.
-        winner = _best(runs)
+        winner = _best(runs, options)
         runs = {
             i: run
             for i, run in runs.items()
@@ -54,11 +58,11 @@ def fit(
     return _finished(runs, options)
 
 
-def _best(runs: dict[int, Run]) -> int:
+def _best(runs: dict[int, Run], options: LloydOptions) -> int:
     """The number of the run with the least cost; the first of equals."""
-    return min((run.best.cost, number) for number, run in runs.items() if run.best)[1]
+    return min((options.objective(run.best), number) for number, run in runs.items() if run.best)[1]
 
 
 def _finished(runs: dict[int, Run], options: LloydOptions) -> Run:
-    run = runs[_best(runs)]
+    run = runs[_best(runs, options)]
     return replace(run, n_iter=min(run.n_iter, options.max_iter))

@@ -17,6 +17,7 @@ from daskseed.methods.settling import border_quota, settle
 from daskseed.methods.solution import Solution
 from daskseed.methods.update import member_quota, next_centers
 from daskseed.search.probing import probed
+from daskseed.sharded.swaps import BALANCE_WORTH
 from daskseed.summaries.block import Reduction
 from daskseed.summaries.step import ClusterTotals, LloydStep, StepSummary
 from daskseed.summaries.strata import Strata
@@ -42,6 +43,13 @@ class LloydOptions:
     cluster_sample_size: int
     n_probe: int | None = None
     settles: bool = False  # go on until the clusters have settled, and not only their cost
+    balance: float = 0.0  # of the first centres, which the steps must not undo
+    max_size: float | None = None  # see `capped`; infinity stands for "equal"
+
+    def objective(self, solution: Solution) -> float:
+        """The cost, and for even clusters the penalty that the solver gave them."""
+        imbalance = len(solution.weights) * np.square(solution.weights / solution.weights.sum()).sum()
+        return float(solution.cost * np.exp(min(BALANCE_WORTH * self.balance * (imbalance - 1), 100)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +62,8 @@ class Run:
     best: Solution | None = None
     n_iter: int = 0
     ending: str | None = None  # "converged" or "max_iter"
+    prices: np.ndarray | None = None  # with a cap; likewise to be measured next
+    pricing_reads: int = 0  # with a cap: those since the centres came to rest, which `reads` leaves out
 
 
 def lloyd_step(
@@ -68,7 +78,14 @@ def lloyd_step(
     """Measure the centres after `number` steps, in one read. The summary has totals for every cluster."""
     search = probed(job.space.embed(centers), job.space.norm, options.n_probe)
     with_sums = options.center == "mean"
-    step = read(LloydStep(search, with_sums, members, member_bytes, job.source.in_memory, f"step {number + 1}"))
+    return measured(
+        centers,
+        number,
+        read(LloydStep(search, with_sums, members, member_bytes, job.source.in_memory, f"step {number + 1}")),
+    )
+
+
+def measured(centers: np.ndarray, number: int, step: StepSummary) -> tuple[StepSummary, Solution]:
     totals = ClusterTotals.merged([step.totals], np.arange(len(centers)))
     cost = float(totals.costs.sum())
     logger.debug("After %d steps the cost is %.6g.", number, cost)
@@ -82,7 +99,7 @@ def lloyd(
     """Yield the state after each read, and the centres that the read measured."""
     k = len(run.centers)
     quota, member_bytes = member_quota(job, k, options.center, options.cluster_sample_size)
-    settles = options.settles and not quota and options.n_probe is None
+    settles = options.settles and not quota and options.n_probe is None and not options.balance
     if settles:
         quota, member_bytes = border_quota(job, k)
     while run.ending is None:
@@ -91,7 +108,7 @@ def lloyd(
         step, now = lloyd_step(job, run.centers, run.reads, members, member_bytes, options, read)
         following, sketch = next_centers(job, run.centers, step, members, options.center)
         now = replace(now, sketch=sketch)
-        best = min(now, run.best or now, key=lambda solution: (not solution.weights.all(), solution.cost))
+        best = min(now, run.best or now, key=lambda solution: (not solution.weights.all(), options.objective(solution)))
 
         is_still = np.array_equal(following, run.centers)
         is_within_tol = abs(run.last_cost - now.cost) <= options.tol * now.cost
@@ -102,7 +119,7 @@ def lloyd(
             # A read takes long, so none is made only to see that the cost is flat.
             shifts = paired_costs(job.space.embed(following), job.space.embed(run.centers), SQUARES)
             is_within_tol |= shifts @ now.weights <= _LEAST_GAIN * now.cost
-        has_stalled = now.step - best.step >= _PATIENCE
+        has_stalled = now.step - best.step >= (1 if options.balance else _PATIENCE)
         ending = None
         if is_still or ((is_within_tol or has_stalled) and step.totals.weights.all()):
             ending = "converged"

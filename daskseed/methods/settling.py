@@ -5,6 +5,7 @@ of the clusters, and a sample of the rows near their borders. Only rows that cha
 the sample's error shrinks with the distance that is left to go.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,12 @@ import numpy as np
 from daskseed.engine.job import Job
 from daskseed.kernels.costs import sum_by_label
 from daskseed.kernels.norms import SQUARES
-from daskseed.kernels.rows import as_dense
+from daskseed.kernels.rows import Rows, as_dense
+from daskseed.local.centers import means
 from daskseed.search.threads import nearest_in_threads, search_work
 from daskseed.summaries.step import StepSummary
 from daskseed.summaries.strata import Strata
-from daskseed.summaries.table import TABLE_BYTES_PER_ROW
+from daskseed.summaries.table import TABLE_BYTES_PER_ROW, RowTable
 
 _MOST_ROWS = 50_000
 _MOST_BYTES = 2**25
@@ -40,14 +42,33 @@ def border_quota(job: Job, k: int) -> tuple[int, int]:
     return quota, int(min(quota, job.n_rows) * row_bytes)
 
 
-def settle(job: Job, following: np.ndarray, step: StepSummary, members: Strata) -> Settled:
-    """Where further steps are expected to lead from `following`, the centres after this one."""
+def border_weights(step: StepSummary, members: Strata) -> tuple[RowTable, np.ndarray]:
+    """The rows that a step kept near the borders, and the weight that each stands for."""
     assert step.members is not None
-    space = job.space
     table = step.members.table
-    first_labels, masses = table.strata
-    kept, chances = members.chances(step.members.selections[0], masses, np.zeros_like(first_labels))
-    weights = np.where(kept, table.weights / chances, 0)
+    labels, masses = table.strata
+    kept, chances = members.chances(step.members.selections[0], masses, np.zeros_like(labels))
+    return table, np.where(kept, table.weights / chances, 0)
+
+
+def _nearest(points: Rows, centers: np.ndarray) -> np.ndarray:
+    return nearest_in_threads(points, centers, SQUARES).labels
+
+
+def settle(
+    job: Job,
+    following: np.ndarray,
+    step: StepSummary,
+    members: Strata,
+    label: Callable[[Rows, np.ndarray], np.ndarray | None] = _nearest,
+) -> Settled:
+    """Where further steps are expected to lead from `following`, the centres after this one.
+
+    ``label(points, centers)`` gives the labels of each step, or None to stop.
+    """
+    space = job.space
+    table, weights = border_weights(step, members)
+    first_labels = table.strata[0]
     points = space.embed(table.rows)
 
     k = len(following)
@@ -56,15 +77,17 @@ def settle(job: Job, following: np.ndarray, step: StepSummary, members: Strata) 
     labels = first_labels
     centers = following
     for _ in range(min(_MOST_STEPS, 1 + int(_MOST_WORK / search_work(points, len(table), k)))):
-        found = nearest_in_threads(points, space.embed(centers), SQUARES).labels
+        found = label(points, space.embed(centers))
+        if found is None:
+            break
         moved = np.flatnonzero(found != labels)
         for own, signed in ((labels[moved], -weights), (found[moved], weights)):
             sum_by_label(points, moved, own, signed, sums)
             totals += np.bincount(own, signed[moved], k)
         labels = found
         # A cluster that loses most of its weight has gone further than the sample can follow.
-        if not len(moved) or (totals < step.totals.weights / 4).any():
+        if label is _nearest and (not len(moved) or (totals < step.totals.weights / 4).any()):
             break
-        middles = space.restore(space.project(sums / totals[:, None])).astype(centers.dtype)
+        middles = space.restore(space.project(means(sums, totals))).astype(centers.dtype)
         centers = np.where(np.isnan(middles), centers, middles)
     return Settled(centers, float(weights[labels != first_labels].sum() / totals.sum()))

@@ -19,6 +19,7 @@ class Solution:
     step: int = 0  # how many of Lloyd's steps over the data led to these centres
     labels: ValuesByRegion | None = None
     sketch: np.ndarray | None = None  # for medians and modes; see `local.sketches`
+    prices: np.ndarray | None = None  # that hold the clusters under a cap
 
 
 def costs_by_weight(cost: float, weights: np.ndarray) -> np.ndarray:

@@ -82,10 +82,19 @@ def _frame(parts: Any, pieces: list[bytes]) -> Any:
     return pd.DataFrame({"part": np.array(parts, np.int64), "piece": pd.Series(pieces, dtype=object)})
 
 
-def _write(frame: Any, folder: Place) -> Any:
+def _write(frame: Any, folder: Place, is_partitioned: bool) -> Any:
     for part, pieces in frame.groupby(level=0)["piece"]:
-        table = _sorted(pa.concat_tables(pa.ipc.open_stream(piece).read_all() for piece in pieces))
-        write_part(folder / part_name(part), table.select(range(table.num_columns - _KEY_COLUMNS)))
+        keyed = _sorted(pa.concat_tables(pa.ipc.open_stream(piece).read_all() for piece in pieces))
+        table = keyed.select(range(keyed.num_columns - _KEY_COLUMNS))
+        if not is_partitioned:
+            write_part(folder / part_name(part), table)
+            continue
+        name = table.schema.metadata[b"label"].decode()
+        clusters, starts, sizes = np.unique(table[name].to_numpy(), return_index=True, return_counts=True)
+        for cluster, start, size in zip(clusters, starts, sizes, strict=True):
+            with folder.writing():
+                own = (folder / f"{name}={cluster}").make_folder()
+            write_part(own / part_name(part), table.slice(start, size).drop_columns(name))
     return pd.Series(frame.index.unique(), dtype=np.int64)
 
 
@@ -100,6 +109,6 @@ def write_grouped(job: Job, tables: RowTables, folder: Place, scratch: Place) ->
     with dask.config.set({"dataframe.convert-string": False}), job.bar("grouping", 1):
         pieces = frames.from_map(partial(_cut, scratch, bounds), firsts, meta=_frame([], []), enforce_metadata=False)
         shuffled = pieces.set_index("part", divisions=list(range(count + 1)))
-        written = shuffled.map_partitions(_write, folder, meta=pd.Series(dtype=np.int64))
+        written = shuffled.map_partitions(_write, folder, tables.request.partitioned, meta=pd.Series(dtype=np.int64))
         parts = current_scheduler().compute_collections(written)
     return [folder / part_name(part) for part in sorted(parts)]

@@ -18,6 +18,7 @@ class Request:
     assign: Assign
     grouped: bool = False
     features: bool = False
+    partitioned: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,11 @@ def write_labels(job: Job, request: Request, location: Location, overwrite: bool
     schema = job.source.schema
     columns = {*schema.id_names, *(schema.columns or ()), *map(str, schema.grid.dims if schema.grid else ())}
     output = Output(location, labels_beside(columns), overwrite, job.source.origin.inputs)
+    if request.partitioned and (location.remote or output.suffix not in ("", ".parquet")):
+        raise ArgumentError(
+            "partitioned=True writes many Parquet files, which only a disk can put in place at once; "
+            "name a local path that ends in .parquet, or use grouped=True."
+        )
     writer = pkgutil.resolve_name(f"{__package__}.{_format_for(job, request, output.suffix).writer}")
     with output.drafting() as draft:
         writer(job, request, draft)

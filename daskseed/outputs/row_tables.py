@@ -29,12 +29,14 @@ class RowTables:
     has_ids: bool
     axes: dict[str, np.ndarray]  # a cube's coordinates along each row dimension
     feature_columns: Sequence[tuple[str, int, int | None]]  # a name, its first feature, and if it is a list its stop
+    feature_type: np.dtype
 
     @staticmethod
     def of(job: Job, request: Request) -> "RowTables":
         source = job.source
         columns = _feature_columns(source.schema.columns, source.width) if request.features else []
-        return RowTables(request, source.plan.shape, bool(source.schema.id_names), axis_labels(source), columns)
+        has_ids = bool(source.schema.id_names)
+        return RowTables(request, source.plan.shape, has_ids, axis_labels(source), columns, source.stored_type)
 
     def __call__(self, block: Block) -> tuple[Any, np.ndarray]:
         """The table, with every row of the block's region; and the rows' records."""
@@ -44,7 +46,8 @@ class RowTables:
         # The user's own names stay as they are, and ours give way.
         features = _apart(features, own)
         made = _apart(made, [*own, *features])
-        return pa.table(own | made | _apart(flat_columns(records), [*own, *made, *features]) | features), records
+        labels = _apart(flat_columns(records), [*own, *made, *features])
+        return pa.table(own | made | labels | features, metadata={"label": next(iter(labels))}), records
 
     def _ids(self, block: Block) -> tuple[dict[str, Any], dict[str, Any]]:
         """The data's own ids, and those that we make where it has none."""
@@ -67,11 +70,18 @@ class RowTables:
             return {name: pa.LargeListArray.from_arrays(starts, values) for name, values in parts.items()}
         values = block.fill_out(as_dense(rows), np.nan).reshape(-1, rows.shape[1])
         return {
-            name: np.ascontiguousarray(values[:, start])
+            name: self._as_stored(values[:, start])
             if stop is None
-            else pa.FixedSizeListArray.from_arrays(values[:, start:stop].ravel(), stop - start)
+            else pa.FixedSizeListArray.from_arrays(self._as_stored(values[:, start:stop]), stop - start)
             for name, start, stop in self.feature_columns
         }
+
+    def _as_stored(self, values: np.ndarray) -> Any:
+        """Integers have no NaN, so a skipped row gets nulls."""
+        dtype = self.feature_type.newbyteorder("=")
+        if dtype.kind == "f":
+            return pa.array(values.astype(dtype if dtype.itemsize <= 8 else np.float64, copy=False).ravel())
+        return pa.array(np.nan_to_num(values).astype(dtype).ravel(), mask=np.isnan(values).ravel())
 
 
 def _feature_columns(names: Sequence[str] | None, width: int) -> list[tuple[str, int, int | None]]:

@@ -48,7 +48,7 @@ def clusters(
     else:
         job, X = _own_job(X)
         centers = check_centers("centers", getattr(model, "cluster_centers_", model), job.source)
-        fitted = Model(centers, job.space.metric, X.features(job))
+        fitted = Model(centers, job.space.metric, X.features(job), np.zeros(len(centers)))
     job = fitted.job(X, Purpose.MEASURE)
     search = fitted.search(job)
     centers = search.points

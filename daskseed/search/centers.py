@@ -51,6 +51,7 @@ class Centers:
     def __init__(self, points: np.ndarray, norm: int) -> None:
         self.points = points
         self.norm = norm
+        self.prices = np.zeros(len(points))  # see `PricedCenters`
         self._once = Prepared()
 
     def __len__(self) -> int:
@@ -88,7 +89,7 @@ class Centers:
         if not self._has_shortcut(rows, count):
             return self._several_by_floats(rows, count, picks)
         found = Several.none(len(picks), count)
-        shortcuts = self._once(("shortcuts", points.dtype), lambda: Shortcuts(points, self._prices))
+        shortcuts = self._once(("shortcuts", points.dtype), lambda: Shortcuts(points, self.prices))
         shortcuts.search(for_kernel(rows), picks, *found)
         left = np.flatnonzero(found.labels[:, -1] < 0)
         if len(left):
@@ -108,10 +109,6 @@ class Centers:
         if is_sparse(rows):
             return sparse.all_costs(for_kernel(rows), picks, self._by_columns(points), self.norm)
         return dense.all_costs(for_kernel(rows), picks, points, self.norm)
-
-    @property
-    def _prices(self) -> np.ndarray:
-        return self._once("prices", lambda: np.zeros(len(self)))
 
     def _has_shortcut(self, rows: Rows, count: int) -> bool:
         return self.norm == SQUARES and not is_sparse(rows) and has_shortcut(len(self), rows.shape[1], count)
@@ -148,6 +145,7 @@ class Centers:
         if is_sparse(rows):
             wide = self._once("wide", lambda: Centers(self.points.astype(np.float64), self.norm))
             for span, table in wide.tables(rows, picks):
+                table += self.prices[:, None]
                 found.labels[span] = least_of_columns(np.ascontiguousarray(table), count)
                 found.costs[span] = np.take_along_axis(table.T, found.labels[span], axis=1)
             return found
@@ -155,7 +153,7 @@ class Centers:
         slack, floor = dense.rounding(points)
         rounding = (1 / slack, floor, float(np.finfo(rows.dtype).max))
         for span, table in self.tables(rows, picks):
-            given = (for_kernel(rows), for_kernel(picks[span]), points, self._prices, for_tiles(self.norm), rounding)
+            given = (for_kernel(rows), for_kernel(picks[span]), points, self.prices, for_tiles(self.norm), rounding)
             settle_table(np.ascontiguousarray(table), *given, found.labels[span], found.costs[span])
         # A row without a finite cost gets any centre, and its reader the error.
         np.maximum(found.labels, 0, out=found.labels)

@@ -12,14 +12,20 @@ from daskseed.kernels.panels import Workspace
 from daskseed.kernels.rows import Rows, for_kernel, is_sparse
 from daskseed.kernels.totals import in_label_order, members_of
 from daskseed.search.centers import Centers, Nearest, Several
+from daskseed.search.priced import PricedCenters
 from daskseed.search.shortcuts import suits_screen
 from daskseed.search.tree import ROWS_PER_GROUP, find_groups
 
 _ROWS_AT_ONCE = 2**15
 
 
-def probed(points: np.ndarray, norm: int, n_probe: int | None) -> Centers:
-    """Centres whose search probes `n_probe` of about √k groups; or is exact, if that is None or no fewer."""
+def probed(points: np.ndarray, norm: int, n_probe: int | None, prices: np.ndarray | None = None) -> Centers:
+    """Centres whose search probes `n_probe` of about √k groups; or is exact, if that is None or no fewer.
+
+    With `prices` it is always exact, or their cap would not hold.
+    """
+    if prices is not None and prices.any():
+        return PricedCenters(points, norm, prices)
     count = math.isqrt(len(points))
     if n_probe is None or n_probe >= count:
         return Centers(points, norm)
@@ -74,7 +80,7 @@ class ProbedCenters(Centers):
         from daskseed.search.screens import Visits, screen_of
 
         _, points = self._in_one_type(rows)
-        screen = self._once(("probed screen", points.dtype), lambda: screen_of(points, self._prices, groups.members))
+        screen = self._once(("probed screen", points.dtype), lambda: screen_of(points, self.prices, groups.members))
         if screen is None:
             return
         # All rows visit their nearest group first, whose best centre rules out most of the others.

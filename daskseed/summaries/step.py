@@ -25,7 +25,7 @@ from daskseed.summaries.values import ValuesByRegion
 _SPARE_ROWS = 32
 _MOST_SPARE_VALUES = 2**19
 # Rows whose two least costs differ by less than this share are all about as likely to change cluster.
-_NARROWEST_MARGIN = 0.01
+NARROWEST_MARGIN = 0.01
 # Summaries wait for their merge, so those above this size merge in pairs.
 _LARGE_SUMMARY_BYTES = 2**21
 
@@ -93,7 +93,9 @@ class LloydStep(Reduction[StepSummary]):
         member_bytes: int,
         keep_labels: bool,
         title: str,
+        narrowest_margin: float = NARROWEST_MARGIN,
     ) -> None:
+        self.narrowest_margin = narrowest_margin
         self.centers = centers
         self.with_sums = with_sums
         self.members = members
@@ -119,7 +121,7 @@ class LloydStep(Reduction[StepSummary]):
         *totals, costliest = cluster_totals(places, costs, block.weights, len(clusters), self._spare_rows)
         members = None
         if self.members and self.with_sums:
-            masses = _border_masses(block.weights, costs, second_costs)
+            masses = _border_masses(block.weights, costs, second_costs, self.narrowest_margin)
             selection = self.members.select(block, np.zeros_like(labels), masses)
             members = SampledRows.of(block, [selection], costs, strata=[labels, masses])
         elif self.members:
@@ -144,10 +146,10 @@ class LloydStep(Reduction[StepSummary]):
         )
 
 
-def _border_masses(weights: np.ndarray, costs: np.ndarray, second_costs: np.ndarray) -> np.ndarray:
+def _border_masses(weights: np.ndarray, costs: np.ndarray, second_costs: np.ndarray, narrowest: float) -> np.ndarray:
     """Weights that grow as a row nears the border with another cluster."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.asarray(weights / (1 + _NARROWEST_MARGIN - np.fmin(np.abs(costs / second_costs), 1)))
+        return np.asarray(weights / (narrowest + (1 - np.fmin(np.abs(costs / second_costs), 1))))
 
 
 def _sums(block: Block, places: np.ndarray, count: int) -> Any:

@@ -1,0 +1,214 @@
+"""k-means with a cap on each cluster's weight. A row goes to the centre where its cost plus a price is least.
+
+A read gives the clusters' exact weights, and a sample of the rows that favours those nearest to changing sides. The
+driver corrects the prices on that sample. While the centres move, that is rough. Once they rest, each correction is
+smaller than the last, until it concerns only rows that are all in the sample, and is exact. The fit ends with a read
+that meets the cap.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from daskseed.engine.job import Job
+from daskseed.errors import ArgumentError, DataError
+from daskseed.kernels.costs import paired_costs
+from daskseed.kernels.keyed import row_digests
+from daskseed.kernels.norms import SQUARES
+from daskseed.kernels.rows import Rows, as_dense
+from daskseed.local.prices import EXACT, FINE, ROUGH, Market
+from daskseed.methods.lloyd import LloydOptions, Run, measured
+from daskseed.methods.settling import border_quota, border_weights, settle
+from daskseed.methods.solution import Solution
+from daskseed.methods.update import next_centers
+from daskseed.search.priced import PricedCenters
+from daskseed.summaries.block import Reduction
+from daskseed.summaries.cost import Copies
+from daskseed.summaries.step import NARROWEST_MARGIN, LloydStep, StepSummary
+from daskseed.summaries.strata import Strata
+from daskseed.summaries.table import TABLE_BYTES_PER_ROW, RowTable
+
+# The rows that a read keeps: while the driver takes many steps on them, and else.
+_SETTLING_ROWS = 50_000
+_PRICING_ROWS = 150_000
+_ROWS_PER_CENTER = 64
+# The rows whose two choices differ least decide the last digits of the prices, so all of those must be kept.
+_EXACT_MARGIN = 1e-7
+# By default, the centres rest once moving them would save less than this share of the cost.
+_LEAST_GAIN = 2e-3
+_LEAST_SETTLING_GAIN = 2e-5
+_MOST_SETTLING_BIDS = 8 * 10**6
+_MOST_PRICING_READS = 30
+# Prices cannot part equal rows. Where some lie on a border, a centre moves towards them, just past about so many rows.
+_ROWS_PASSED = 16
+_MOST_TRIES = 6
+# Weights that are not whole numbers are counted in so many units to a usual row.
+_UNITS_PER_ROW = 16
+
+
+class _Border(NamedTuple):
+    """The distinct points that a read has kept."""
+
+    points: np.ndarray
+    weights: np.ndarray  # that they stand for, in units
+    is_alone: np.ndarray  # a point stands for no others
+    room: np.ndarray  # for them, in each cluster
+
+
+def check_cap(max_size: float, k: int, weight: float) -> None:
+    if k * max_size < weight * (1 - 1e-12):
+        raise ArgumentError(
+            f"max_size={max_size:.12g} leaves {k:,} clusters no room for all the rows; "
+            f"use max_size >= {math.ceil(weight / k)}."
+        )
+
+
+def capped(
+    job: Job, run: Run, options: LloydOptions, read: Callable[[Reduction[StepSummary]], StepSummary]
+) -> Iterator[tuple[Run, Solution]]:
+    """Like `lloyd`. A run has no `best` until it has met the cap, which ends it."""
+    assert options.max_size is not None
+    k = len(run.centers)
+    settles = bool(border_quota(job, k)[0])
+    least_largest = np.inf
+    while run.ending is None:
+        prices = np.zeros(k) if run.prices is None else run.prices
+        search = PricedCenters(job.space.embed(run.centers), SQUARES, prices)
+        reduction, members = _reduction(job, search, settles, run.pricing_reads)
+        step, now = measured(run.centers, run.reads, read(reduction))
+        now = replace(now, prices=prices)
+        weight = float(now.weights.sum())
+        cap = math.ceil(weight / k * (1 - 1e-12)) if options.max_size == math.inf else options.max_size
+        check_cap(cap, k, weight)
+
+        means, _ = next_centers(job, run.centers, step, None, "mean")
+        gain = paired_costs(job.space.embed(means), search.points, SQUARES) @ now.weights
+        # The first read is of no prices, so its cost is too low to compare with.
+        gain = min(gain, run.last_cost - now.cost) if run.reads > 2 else gain
+        is_flat = gain <= (_LEAST_GAIN if options.settles else options.tol) * now.cost and now.weights.all()
+        least_largest = min(least_largest, now.weights.max())
+        if (run.pricing_reads or k == 1 == run.reads) and now.weights.max() <= cap:
+            ending = "max_iter" if run.reads >= options.max_iter else "converged"
+            yield replace(run, best=now, ending=ending), replace(now, labels=None)
+            return
+        if run.pricing_reads >= _MOST_PRICING_READS:
+            raise DataError(
+                f"no prices were found that meet max_size={cap:.12g}, since equal or heavy rows cannot be parted; "
+                f"use max_size >= {math.ceil(least_largest)}, which was met."
+            )
+
+        centers = run.centers
+        is_last_move = (run.reads and is_flat) or run.reads + 1 >= options.max_iter
+        if not run.pricing_reads:
+            centers = means
+            if settles and now.weights.all():
+                centers, prices = _settle(job, step, members, now, cap)
+                is_last_move |= run.reads > 0 or job.n_rows <= members.quota
+            run = replace(run, reads=run.reads + 1, n_iter=run.reads + 1, last_cost=now.cost)
+        if k > 1:
+            border = _border(job, step, members, now, cap)
+            is_exact = bool(run.pricing_reads or is_last_move)
+            centers, prices = _priced(job, border, centers, prices, is_exact, may_fall=not run.pricing_reads)
+            run = replace(run, pricing_reads=run.pricing_reads + is_exact)
+        run = replace(run, centers=centers, prices=prices)
+        del step  # or it would be held during the next read
+        yield run, replace(now, labels=None)
+
+
+def _reduction(job: Job, search: PricedCenters, settles: bool, pricing_reads: int) -> tuple[LloydStep, Strata]:
+    is_resting = pricing_reads > 0
+    row_bytes = job.source.row_bytes + 4 * TABLE_BYTES_PER_ROW
+    wanted = _SETTLING_ROWS if settles and not is_resting else max(_PRICING_ROWS, _ROWS_PER_CENTER * len(search))
+    # Where the cap is slow to be met, the sample is too thin at some border.
+    wanted <<= min(max(pricing_reads - 1, 0), 8)
+    members = Strata(min(wanted, int(job.budget.summary / 2 / row_bytes)), 1, job.random.child("members"))
+    size = int(min(members.quota, job.n_rows) * row_bytes)
+    title, margin = ("meeting the cap", _EXACT_MARGIN) if is_resting else ("a step under the cap", NARROWEST_MARGIN)
+    return LloydStep(search, True, members, size, job.source.in_memory, title, margin), members
+
+
+def _in_units(step: StepSummary, members: Strata, spare: np.ndarray) -> tuple[RowTable, np.ndarray, np.ndarray, float]:
+    """The kept rows, the units of weight that each stands for, the clusters' room for them, and the unit."""
+    table, weights = border_weights(step, members)
+    unit = float(np.median(table.weights)) / _UNITS_PER_ROW if (table.weights % 1).any() else 1.0
+    weights = np.where(weights > 0, np.maximum(np.rint(weights / unit), 1), 0)
+    return table, weights, np.floor(spare / unit + 1e-9) + np.bincount(table.strata[0], weights, len(spare)), unit
+
+
+def _border(job: Job, step: StepSummary, members: Strata, now: Solution, cap: float) -> _Border:
+    assert step.members is not None
+    is_whole = len(step.members.table) < members.quota
+    # The sample errs, so a part of any room to spare is left free. A cluster that fits need not shrink for that.
+    usual = now.weights.sum() / now.sizes.sum()
+    margin = 0 if is_whole else min((cap - now.weights.mean()) / 3, np.sqrt(cap * usual)) // usual * usual
+    limits = np.where(now.weights <= cap, np.maximum(now.weights, cap - margin), cap - margin)
+    table, weights, room, unit = _in_units(step, members, limits - now.weights)
+
+    points = as_dense(job.space.embed(table.rows))
+    _, firsts, twins = np.unique(row_digests(points), return_index=True, return_inverse=True)
+    merged = np.bincount(twins, weights)
+    if merged.max() * unit > cap / 2:
+        heaviest = firsts[merged.argmax()]
+        (copies,) = [table.weights[twins == merged.argmax()].sum()] if is_whole else job.read(Copies(points[heaviest]))
+        if copies > cap:
+            raise DataError(
+                f"row {table.row_indices[heaviest]} and its copies weigh {copies:.12g}, and equal rows get one label; "
+                f"use max_size >= {math.ceil(copies)}."
+            )
+    firsts = firsts[merged > 0]
+    is_alone = np.abs(weights * unit - table.weights) <= unit / 2
+    return _Border(points[firsts], merged[merged > 0], is_alone[firsts], room)
+
+
+def _priced(
+    job: Job, border: _Border, centers: np.ndarray, prices: np.ndarray, is_exact: bool, may_fall: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The prices for these centres; and the centres, of which a few may have to move a little."""
+    space = job.space
+    # Heavy rows overflow their clusters. Where there is room to spare, all clusters are sold as if a little smaller.
+    most_margin = 0.9 * (border.room.sum() - border.weights.sum()) / len(centers)
+    margin = 0.0
+    for tries_left in reversed(range(_MOST_TRIES)):
+        market = Market(border.points, border.weights, space.embed(centers), prices)
+        prices, labels, split = market.sell(border.room - margin, EXACT if is_exact else FINE, may_fall)
+        if not is_exact or not tries_left or not len(split):
+            break
+        excess = (np.bincount(market.labels(), border.weights, len(centers)) - border.room).max()
+        if excess > 0 and margin + excess <= most_margin:
+            margin += excess
+            continue
+        if excess <= 0 or not border.is_alone[split].all():
+            break
+        own = space.embed(centers[labels[split]])
+        lead = _ROWS_PASSED * market.usual_gap * len(centers) / job.n_rows
+        shares = lead / np.maximum(2 * paired_costs(own, border.points[split], SQUARES), 10 * lead)
+        centers = centers.copy()
+        centers[labels[split]] = space.restore(space.project(own + shares[:, None] * (border.points[split] - own)))
+    return centers, prices
+
+
+def _settle(job: Job, step: StepSummary, members: Strata, now: Solution, cap: float) -> tuple[np.ndarray, np.ndarray]:
+    """The centres and prices after many steps on the kept rows."""
+    assert now.prices is not None
+    _, weights, room, _ = _in_units(step, members, cap - now.weights)
+    weights = np.maximum(weights, 1)
+    least_shift = _LEAST_SETTLING_GAIN * now.cost / now.weights.sum()
+    prices = now.prices
+    last = None
+    bids_made = 0
+
+    def label(points: Rows, centers: np.ndarray) -> np.ndarray | None:
+        nonlocal prices, last, bids_made
+        is_still = last is not None and paired_costs(centers, last, SQUARES).mean() <= least_shift
+        if is_still or bids_made > _MOST_SETTLING_BIDS:
+            return None
+        last = centers
+        market = Market(as_dense(points), weights, centers, prices)
+        prices, labels, _ = market.sell(room, ROUGH, may_fall=True)
+        bids_made += market.bids_made
+        return labels
+
+    return settle(job, now.centers, step, members, label).centers, prices

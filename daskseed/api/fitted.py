@@ -1,13 +1,16 @@
 """The methods of `KMeans` that use its centres, and do not change them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from sklearn.base import TransformerMixin
 
+from daskseed.api.arguments import RandomState, check_seed
 from daskseed.api.model import Model
 from daskseed.engine.job import Purpose
+from daskseed.kernels.keyed import Randomness
 
 
 class FittedMethods(TransformerMixin):
@@ -112,6 +115,83 @@ class FittedMethods(TransformerMixin):
             "partitioned": partitioned,
         }
         self._model.write_labels(X, path, overwrite=overwrite, storage_options=storage_options, **contents)
+
+    def deduplicate(
+        self,
+        X: Any,
+        path: str | os.PathLike[str],
+        threshold: float | None = None,
+        *,
+        overwrite: bool = False,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """Write each row's most similar earlier row, among those that share one of its two nearest clusters.
+
+        The table has a line for every row, in order: its ids, ``keep``, ``duplicate_of``, ``similarity``
+        (or ``distance``) and ``skipped``. So another threshold needs no new run. Crowded clusters are cut up.
+
+        Parameters
+        ----------
+        X : path, URL, array or Dataset
+        path : path or URL
+            Ending in ``.parquet`` or ``.csv``.
+        threshold : float, optional
+            ``keep`` is false from this cosine up, which is 0.95 by default. For another metric it is
+            false from this distance down, which has no default.
+        overwrite : bool, default False
+        storage_options : dict, optional
+
+        Returns
+        -------
+        pandas.DataFrame
+            For a few thresholds: the rows ``dropped`` and their ``share``; and the share of the similar
+            pairs that are ``missed``, among the ``sampled_pairs`` that an exact search has found.
+        """
+        from daskseed.api import curation
+
+        model = self._model
+        job = model.job(X, Purpose.LABEL)
+        location = job.source.origin.beside(path, storage_options)
+        return curation.deduplicate(job, model.search(job).points, model.n_probe, location, threshold, overwrite)[0]
+
+    def subset(
+        self,
+        X: Any,
+        path: str | os.PathLike[str],
+        size: int,
+        levels: Sequence[int] | None = None,
+        *,
+        keep: Any = None,
+        random_state: RandomState = 0,
+        overwrite: bool = False,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Write a table of rows that are spread evenly over a tree of the clusters, in one read.
+
+        The table has the rows' ids, their ``cluster``, and their clusters above it as ``level_1`` and so on.
+
+        Parameters
+        ----------
+        X : path, URL, array or Dataset
+        path : path or URL
+            Ending in ``.parquet`` or ``.csv``.
+        size : int
+            The number of distinct rows.
+        levels : list of int, optional
+            The numbers of clusters above the model's own, such as ``[300, 45]``. By default they fall to about 40.
+            The subset is most even if the last is about the number of topics.
+        keep : path or array of bool, optional
+            Draw only these rows: those that the table from `deduplicate` keeps, or those that are true.
+        random_state : int, RandomState, Generator or None, default 0
+        overwrite : bool, default False
+        storage_options : dict, optional
+        """
+        from daskseed.api import curation
+
+        model = self._model
+        job = replace(model.job(X, Purpose.LABEL), random=Randomness(check_seed(random_state)))
+        output = curation.subset_output(job, job.source.origin.beside(path, storage_options), size, keep, overwrite)
+        curation.subset(job, model.search(job), output, size, levels, keep)
 
     def describe(self, X: Any, n_examples: int = 5, sample_weight: Any = None) -> Any:
         """What each cluster is like, in one read.

@@ -8,6 +8,7 @@ from typing import NoReturn
 import click
 
 from daskseed import __version__
+from daskseed.cli.curation import deduplicate, subset
 from daskseed.cli.data import convert, info
 from daskseed.cli.demo import demo
 from daskseed.cli.elbow import elbow
@@ -19,7 +20,7 @@ from daskseed.cli.warm import warm
 from daskseed.errors import DaskseedError, without_keys
 
 _KEYWORD = re.compile(
-    r"(?<![\w/'-])(absent_chunks|balance|max_size|partitioned|threshold|levels|size|kept|cache|center|checkpoint"
+    r"(?<![\w/'-])(absent_chunks|balance|max_size|partitioned|threshold|levels|size|keep|cache|center|checkpoint"
     r"|columns|component|decimal|encoding|effort|feature_dim|feature_weight|features"
     r"|filters|grouped|header|id|match|metric|missing|n_examples|n_nearest|n_probe|nodata|overwrite|sep|standardize|weight)"
     r'=(?:(?<!header=)True|"([\w,-]+)"|(?=([^\s.,;]))|)'
@@ -28,7 +29,7 @@ _NAMES = re.compile(r"(?<!-)\b(feature_weight|memory_budget|sample_size|sample_w
 
 
 @click.group(
-    commands=[seed, sample, fit, update, predict, describe, elbow, info, convert, warm, demo],
+    commands=[seed, sample, fit, update, predict, describe, deduplicate, subset, elbow, info, convert, warm, demo],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

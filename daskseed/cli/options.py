@@ -196,7 +196,7 @@ def takes_model(command: Command) -> Command:
     def run(model: str, metric: str | None, n_probe: int | None, **options: Any) -> None:
         command(model=ModelFile(model, metric, n_probe), **options)
 
-    metric = click.option("--metric", type=_METRICS, help="For plain centres, which do not say. [default: euclidean]")
+    metric = click.option("--metric", type=METRICS, help="For plain centres, which do not say. [default: euclidean]")
     return together(click.argument("model"), metric, n_probe)(run)
 
 
@@ -250,11 +250,14 @@ sample_size = click.option(
 sample_weight = click.option(
     "--sample-weight", metavar="PATH", help="A weight for each row, in a 1-D Zarr array or .npy file."
 )
-_METRICS = choice("euclidean", "manhattan", "chebyshev", "cosine")
+METRICS = choice("euclidean", "manhattan", "chebyshev", "cosine")
+memory_budget = click.option(
+    "--memory-budget", metavar="SIZE", help="What the driver, and one merge, may hold. [default: 1GB]"
+)
 
 clustering = together(
-    click.option("--metric", type=_METRICS, help="[default: euclidean, or a sample's own]"),
+    click.option("--metric", type=METRICS, help="[default: euclidean, or a sample's own]"),
     click.option("--random-state", "--seed", type=click.IntRange(min=0), help="The random seed. [default: a new one]"),
     sample_weight,
-    click.option("--memory-budget", metavar="SIZE", help="What the driver, and one merge, may hold. [default: 1GB]"),
+    memory_budget,
 )

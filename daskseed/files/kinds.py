@@ -20,7 +20,12 @@ LABEL_NAME = "cluster"
 
 _CHUNK_OR_METADATA = r"(zarr\.json|c([/.]\d+)*)"
 _HEADER_BYTES = 2**20
-_OWN_COLUMN = re.compile(r"((cluster|distance)(_\d+)?|row|file|row_in_file|features\[\d+\]|feature_(indices|values))_*")
+# For each kind of table: the column that it always has, and the others that may be ours.
+_OWN_COLUMNS = {
+    "daskseed-labels": ("cluster", r"(cluster|distance)(_\d+)?|features\[\d+\]|feature_(indices|values)"),
+    "daskseed-duplicates": ("duplicate_of", "keep|skipped|duplicate_of|similarity|distance"),
+    "daskseed-subset": ("level_1", r"level_\d+|cluster"),
+}
 _PARQUET_PART = re.compile(r"(cluster_*=-?\d+/)?part-\d{20}\.parquet")
 
 
@@ -134,10 +139,11 @@ def _label_file(existing: Existing, format: str, columns: Collection[str] | None
         with warnings.catch_warnings(action="ignore"), rasterio.open("labels.tif", opener=only_itself) as raster:
             return bool(raster.tags()["format"] == format)
     # CSV has no place for a mark. Ours quotes every name, and has none but those of the labels and the data.
-    if not re.match(rb'("[^"]*",)+"cluster_*"(,"[^"]*")*\n', start.replace(b'""', b"")):
+    always, own = _OWN_COLUMNS[format]
+    if not re.match(rb'("[^"]*",)+"%b_*"(,"[^"]*")*\n' % always.encode(), start.replace(b'""', b"")):
         return False
     names = next(csv.reader(io.StringIO(start.decode(errors="replace"))))
-    others = [as_written(name) for name in names if not _OWN_COLUMN.fullmatch(name)]
+    others = [as_written(name) for name in names if not re.fullmatch(f"({own}|row|file|row_in_file)_*", name)]
     return columns is None or all(name in columns or re.sub(r"_+$|\[\d+\]$", "", name) in columns for name in others)
 
 
@@ -159,10 +165,10 @@ CHECKPOINT = Kind("daskseed-checkpoint", 3, "a daskseed checkpoint", _archive)
 DISTANCES = Kind("daskseed-distances", 1, "a daskseed cache", _zarr_store)
 LABELS = Kind("daskseed-labels", 2, "a set of labels that daskseed wrote", _labels)
 DATA = Kind("daskseed-data", 1, "a store that `daskseed convert` wrote", _zarr_store)
+DUPLICATES = Kind("daskseed-duplicates", 1, "a table of duplicates that daskseed wrote", _labels)
+SUBSET = Kind("daskseed-subset", 1, "a subset that daskseed wrote", _labels)
 
 
-def labels_beside(columns: Collection[str]) -> Kind:
-    """`LABELS`, of data with these ids, dimensions and features."""
-    return replace(
-        LABELS, title="a set of labels that daskseed wrote for such data", own_files=partial(_labels, columns=columns)
-    )
+def beside(kind: Kind, columns: Collection[str]) -> Kind:
+    """A kind of result for each row, of data with these ids, dimensions and features."""
+    return replace(kind, title=f"{kind.title} for such data", own_files=partial(_labels, columns=columns))

@@ -16,11 +16,17 @@ def check_k(job: Job, k: int) -> None:
     job.budget.require_centers(k, job.source.width)
 
 
+class TooFewRowsError(DataError):
+    distinct = 1
+
+
 def too_few_rows(job: Job, k: int, distinct: int) -> DataError:
     which = " that are usable and have weight" if job.weights.source is not None or job.report().skipped else ""
-    return DataError(
+    error = TooFewRowsError(
         f"k={k}, but the data has only {distinct} distinct {job.space.row_noun}{which}; use k <= {distinct}."
     )
+    error.distinct = distinct
+    return error
 
 
 @contextmanager

@@ -1,8 +1,7 @@
 """Rows sorted by cluster and then distance, in Parquet files of about equal size.
 
 The one read leaves each block sorted in scratch, and draws the keys that bound the files. Dask's shuffle then
-brings the pieces of each file together. A row of the shuffled frame is a whole piece, as Arrow's bytes, so
-no id passes through pandas.
+brings the pieces of each file together.
 """
 
 import math
@@ -10,25 +9,18 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import dask
 import numpy as np
 
 from daskseed.engine.job import Job
-from daskseed.engine.scheduler import current_scheduler
-from daskseed.extras import require
 from daskseed.files.draft import Place
-from daskseed.kernels import buffers
 from daskseed.kernels.keyed import Randomness
 from daskseed.outputs.parquet_parts import pa, part_name, write_part
 from daskseed.outputs.row_tables import RowTables
+from daskseed.outputs.shuffle import PART_BYTES, Pieces, fetch, run_stages, stash
 from daskseed.sources.plan import region_indices
-from daskseed.sources.tables.spool import serialized
 from daskseed.summaries.assignments import CLUSTER, DISTANCE
 from daskseed.summaries.block import Block, ListReduction
 
-pd = require("pandas", "tables")
-
-PART_BYTES = 48 * 2**20
 _KEYS_PER_PART = 48
 # The row's number settles ties, so that a file can end anywhere: within a cluster, or among equal rows.
 _KEY = np.dtype([(CLUSTER, np.int32), (DISTANCE, np.float64), ("row", np.int64)])
@@ -56,59 +48,49 @@ class _SortBlocks(ListReduction[tuple[int, np.ndarray]]):
 
     def summarize(self, block: Block) -> list[tuple[int, np.ndarray]]:
         table, records = self.tables(block)
-        rows = region_indices(block.region, self.tables.shape)
+        rows = region_indices(block.region, self.tables.names.shape)
         nearest, distances = (records[name].reshape(len(rows), -1)[:, 0] for name in (CLUSTER, DISTANCE))
         for values in (nearest, np.nan_to_num(distances), rows):
             table = table.append_column("key", pa.array(values))
         table = _sorted(table)
         first = int(rows[0])
-        with self.scratch.writing(), (self.scratch / str(first)).open("wb") as file:
-            file.write(serialized(table))
+        stash(self.scratch / str(first), table)
         is_drawn = Randomness(0).uniforms(len(rows), first) < table.nbytes / len(rows) / self.bytes_per_key
         return [(first, _keys(table)[is_drawn])]
 
 
-def _cut(scratch: Place, bounds: np.ndarray, first: int) -> Any:
+def _cut(scratch: Place, bounds: np.ndarray, first: int) -> Pieces:
     """A block's piece for each file."""
-    buffers.release()  # the read is over, and the shuffle needs the room
-    with scratch.writing(), (scratch / str(first)).open("rb") as file:
-        table = pa.ipc.open_stream(file.read()).read_all()
+    table = fetch(scratch / str(first))
     edges = np.array([0, *np.searchsorted(_keys(table), bounds), len(table)])
-    parts = np.flatnonzero(np.diff(edges))
-    return _frame(parts, [serialized(table[edges[part] : edges[part + 1]]).to_pybytes() for part in parts])
+    return ((part, table[edges[part] : edges[part + 1]]) for part in np.flatnonzero(np.diff(edges)).tolist())
 
 
-def _frame(parts: Any, pieces: list[bytes]) -> Any:
-    return pd.DataFrame({"part": np.array(parts, np.int64), "piece": pd.Series(pieces, dtype=object)})
-
-
-def _write(frame: Any, folder: Place, is_partitioned: bool) -> Any:
-    for part, pieces in frame.groupby(level=0)["piece"]:
-        keyed = _sorted(pa.concat_tables(pa.ipc.open_stream(piece).read_all() for piece in pieces))
-        table = keyed.select(range(keyed.num_columns - _KEY_COLUMNS))
-        if not is_partitioned:
-            write_part(folder / part_name(part), table)
-            continue
-        name = table.schema.metadata[b"label"].decode()
-        clusters, starts, sizes = np.unique(table[name].to_numpy(), return_index=True, return_counts=True)
-        for cluster, start, size in zip(clusters, starts, sizes, strict=True):
-            with folder.writing():
-                own = (folder / f"{name}={cluster}").make_folder()
-            write_part(own / part_name(part), table.slice(start, size).drop_columns(name))
-    return pd.Series(frame.index.unique(), dtype=np.int64)
+def _write(folder: Place, is_partitioned: bool, part: int, pieces: list[Any]) -> bool:
+    """Whether the part has any rows."""
+    if not pieces:
+        return False
+    keyed = _sorted(pa.concat_tables(pieces))
+    table = keyed.select(range(keyed.num_columns - _KEY_COLUMNS))
+    if not is_partitioned:
+        write_part(folder / part_name(part), table)
+        return True
+    name = table.schema.metadata[b"label"].decode()
+    clusters, starts, sizes = np.unique(table[name].to_numpy(), return_index=True, return_counts=True)
+    for cluster, start, size in zip(clusters, starts, sizes, strict=True):
+        with folder.writing():
+            own = (folder / f"{name}={cluster}").make_folder()
+        write_part(own / part_name(part), table.slice(start, size).drop_columns(name))
+    return True
 
 
 def write_grouped(job: Job, tables: RowTables, folder: Place, scratch: Place) -> list[Place]:
     """Write the files, and list them in order."""
-    frames = require("dask.dataframe", "tables")
     firsts, drawn = zip(*job.read(_SortBlocks(scratch, tables, PART_BYTES / _KEYS_PER_PART)), strict=True)
     keys = np.sort(np.concatenate(drawn))
     count = max(1, math.ceil(len(keys) / _KEYS_PER_PART))
     bounds = keys[np.arange(1, count) * len(keys) // count]
-    # Dask would take the bytes for text.
-    with dask.config.set({"dataframe.convert-string": False}), job.bar("grouping", 1):
-        pieces = frames.from_map(partial(_cut, scratch, bounds), firsts, meta=_frame([], []), enforce_metadata=False)
-        shuffled = pieces.set_index("part", divisions=list(range(count + 1)))
-        written = shuffled.map_partitions(_write, folder, tables.request.partitioned, meta=pd.Series(dtype=np.int64))
-        parts = current_scheduler().compute_collections(written)
-    return [folder / part_name(part) for part in sorted(parts)]
+    with job.bar("grouping", 1):
+        stage = (count, partial(_write, folder, tables.request.partitioned))
+        is_written = run_stages(firsts, partial(_cut, scratch, bounds), stage)
+    return [folder / part_name(part) for part in range(count) if is_written[part]]

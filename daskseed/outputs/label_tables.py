@@ -1,15 +1,20 @@
-"""Labels as a table, beside each row's ids: a folder of Parquet files, or one CSV file."""
+"""Labels and other results as a table, beside each row's ids: a folder of Parquet files, or one CSV file."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 from daskseed.engine.job import Job
+from daskseed.errors import ArgumentError
 from daskseed.extras import require
 from daskseed.files.draft import Draft, Place
+from daskseed.files.kinds import Kind, beside
+from daskseed.files.location import Location
+from daskseed.files.output import Output
 from daskseed.files.spreadsheet import FORMULA, HARMLESS_ID, as_text
-from daskseed.outputs.labels import Request
+from daskseed.outputs.labels import Request, check_rows_are_known
 from daskseed.outputs.parquet_parts import pa, parquet, part_name, write_part
 from daskseed.outputs.row_tables import RowTables
 from daskseed.summaries.block import Block, Reduction
@@ -35,15 +40,56 @@ class _WriteParts(Reduction[None]):
         return None
 
 
-def _write_parts(job: Job, request: Request, folder: Place, draft: Draft) -> list[Place]:
-    """Have the tasks write Parquet files, and list them in order."""
-    folder.make_folder()
+WriteParts: TypeAlias = Callable[[Place, Place], list[Place]]
+"""Has the tasks write Parquet files in a folder, and lists them in order. It is given a scratch folder too."""
+
+
+def _write_parts(job: Job, request: Request, folder: Place, scratch: Place) -> list[Place]:
     if request.grouped:
         from daskseed.outputs.grouping import write_grouped
 
-        return write_grouped(job, RowTables.of(job, request), folder, (draft.scratch / "blocks").make_folder())
+        return write_grouped(job, RowTables.of(job, request), folder, scratch)
     job.read(_WriteParts(folder, RowTables.of(job, request)))
+    return block_parts(job, folder)
+
+
+def block_parts(job: Job, folder: Place) -> list[Place]:
     return [folder / part_name(start) for start in job.source.plan.edges[0][:-1].tolist()]
+
+
+def write_parquet(job: Job, request: Request, draft: Draft) -> None:
+    _as_parquet(partial(_write_parts, job, request), draft)
+
+
+def write_csv(job: Job, request: Request, draft: Draft) -> None:
+    _as_csv(partial(_write_parts, job, request), draft)
+
+
+def table_output(job: Job, location: Location, kind: Kind, overwrite: bool) -> Output:
+    """The output for a table of another kind than labels, with the ids of the data's rows."""
+    schema = job.source.schema
+    output = Output(
+        location,
+        beside(kind, {*schema.id_names, *map(str, schema.grid.dims if schema.grid else ())}),
+        overwrite,
+        job.source.origin.inputs,
+    )
+    if output.suffix not in ("", ".parquet", ".csv"):
+        raise ArgumentError(f"the result is a table, not {output.suffix}; end the output's name in .parquet or .csv.")
+    if len(job.source.plan.shape) > 1:
+        raise ArgumentError("the rows of a cube have no place in such a table; pass a 2-D array or a table.")
+    check_rows_are_known(job)
+    return output
+
+
+def write_table(output: Output, write_parts: WriteParts) -> None:
+    with output.drafting() as draft:
+        (_as_csv if output.suffix == ".csv" else _as_parquet)(write_parts, draft)
+        output.commit(draft)
+
+
+def _written(write_parts: WriteParts, folder: Place, draft: Draft) -> list[Place]:
+    return write_parts(folder.make_folder(), (draft.scratch / "blocks").make_folder())
 
 
 def _row_groups(parts: Sequence[Place]) -> Iterator[Any]:
@@ -53,12 +99,12 @@ def _row_groups(parts: Sequence[Place]) -> Iterator[Any]:
             yield from map(reader.read_row_group, range(reader.num_row_groups))
 
 
-def write_parquet(job: Job, request: Request, draft: Draft) -> None:
+def _as_parquet(write_parts: WriteParts, draft: Draft) -> None:
     if not draft.folder.location.remote:
-        _write_parts(job, request, draft.folder, draft)
+        _written(write_parts, draft.folder, draft)
         return
     # Only a single object can be replaced in one step.
-    groups = _row_groups(_write_parts(job, request, draft.scratch, draft))
+    groups = _row_groups(_written(write_parts, draft.scratch, draft))
     upload_bytes = max(draft.scratch.location.fs.du(draft.scratch.path) // _MOST_UPLOADS, _LEAST_UPLOAD_BYTES)
     first = next(groups)
     with (
@@ -70,11 +116,11 @@ def write_parquet(job: Job, request: Request, draft: Draft) -> None:
             writer.write_table(group)
 
 
-def write_csv(job: Job, request: Request, draft: Draft) -> None:
+def _as_csv(write_parts: WriteParts, draft: Draft) -> None:
     csv = require("pyarrow.csv", "tables")
     n_guarded = 0
     with open(draft.path, "wb") as file:
-        for group in _row_groups(_write_parts(job, request, draft.scratch, draft)):
+        for group in _row_groups(_written(write_parts, draft.scratch, draft)):
             table, count = for_spreadsheet(group)
             csv.write_csv(table, file, csv.WriteOptions(include_header=not file.tell()))
             n_guarded += count

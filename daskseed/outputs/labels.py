@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from daskseed.engine.job import Job
 from daskseed.errors import ArgumentError
-from daskseed.files.kinds import labels_beside
+from daskseed.files.kinds import LABELS, beside
 from daskseed.files.location import Location
 from daskseed.files.output import Output
 from daskseed.summaries.assignments import Assign
@@ -50,19 +50,24 @@ def _format_for(job: Job, request: Request, suffix: str) -> LabelFormat:
     if not format.is_table and (needs_table or (schema.id_names and not schema.ids_are_optional)):
         what = "grouped=True" if request.grouped else "features=True" if needs_table else f"id={schema.id_names[0]!r}"
         raise ArgumentError(f"{format.name} has no place for {what}; end the output's name in .parquet or .csv.")
-    # Rows are numbered after the filter. Only those of a file keep their place in it as well.
-    is_lost = schema.is_filtered and not schema.id_names and job.source.origin.location is None
-    if format.is_table and is_lost and not request.features:
+    if format.is_table and not request.features:
+        check_rows_are_known(job)
+    return format
+
+
+def check_rows_are_known(job: Job) -> None:
+    """Rows are numbered after a filter. Only those of a file keep their place in it as well."""
+    schema = job.source.schema
+    if schema.is_filtered and not schema.id_names and job.source.origin.location is None:
         raise ArgumentError(
             "nothing would tell which rows of the table met filters=; name a column or the index with id=."
         )
-    return format
 
 
 def write_labels(job: Job, request: Request, location: Location, overwrite: bool) -> None:
     schema = job.source.schema
     columns = {*schema.id_names, *(schema.columns or ()), *map(str, schema.grid.dims if schema.grid else ())}
-    output = Output(location, labels_beside(columns), overwrite, job.source.origin.inputs)
+    output = Output(location, beside(LABELS, columns), overwrite, job.source.origin.inputs)
     if request.partitioned and (location.remote or output.suffix not in ("", ".parquet")):
         raise ArgumentError(
             "partitioned=True writes many Parquet files, which only a disk can put in place at once; "

@@ -4,7 +4,7 @@ from typing import Any
 
 from daskseed.extras import require
 from daskseed.files.draft import Place
-from daskseed.files.kinds import LABELS
+from daskseed.files.kinds import LABELS, Kind
 
 pa = require("pyarrow", "tables")
 parquet = require("pyarrow.parquet", "tables")
@@ -18,8 +18,8 @@ def part_name(number: int) -> str:
     return f"part-{number:020d}.parquet"
 
 
-def write_part(place: Place, table: Any) -> None:
-    marks = {"format": LABELS.format, "version": str(LABELS.version), "columns": str(table.num_columns)}
+def write_part(place: Place, table: Any, kind: Kind = LABELS) -> None:
+    marks = {"format": kind.format, "version": str(kind.version), "columns": str(table.num_columns)}
     # Floats do not repeat or compress, and trying takes most of the time.
     others = [
         field.name for field in table.schema if not pa.types.is_floating(getattr(field.type, "value_type", field.type))

@@ -23,33 +23,18 @@ _LIST_ITEM = re.compile(r"(.*)\[\d+\]", re.DOTALL)
 
 
 @dataclass(frozen=True, repr=False)
-class RowTables:
-    request: Request
+class RowNames:
+    """What tells a block's rows apart."""
+
     shape: tuple[int, ...]
     has_ids: bool
     axes: dict[str, np.ndarray]  # a cube's coordinates along each row dimension
-    feature_columns: Sequence[tuple[str, int, int | None]]  # a name, its first feature, and if it is a list its stop
-    feature_type: np.dtype
 
     @staticmethod
-    def of(job: Job, request: Request) -> "RowTables":
-        source = job.source
-        columns = _feature_columns(source.schema.columns, source.width) if request.features else []
-        has_ids = bool(source.schema.id_names)
-        return RowTables(request, source.plan.shape, has_ids, axis_labels(source), columns, source.stored_type)
+    def of(job: Job) -> "RowNames":
+        return RowNames(job.source.plan.shape, bool(job.source.schema.id_names), axis_labels(job.source))
 
-    def __call__(self, block: Block) -> tuple[Any, np.ndarray]:
-        """The table, with every row of the block's region; and the rows' records."""
-        records = self.request.assign.filled(block).reshape(-1)
-        features = self._features(block) if self.request.features else {}
-        own, made = self._ids(block)
-        # The user's own names stay as they are, and ours give way.
-        features = _apart(features, own)
-        made = _apart(made, [*own, *features])
-        labels = _apart(flat_columns(records), [*own, *made, *features])
-        return pa.table(own | made | labels | features, metadata={"label": next(iter(labels))}), records
-
-    def _ids(self, block: Block) -> tuple[dict[str, Any], dict[str, Any]]:
+    def __call__(self, block: Block) -> tuple[dict[str, Any], dict[str, Any]]:
         """The data's own ids, and those that we make where it has none."""
         ids = block.load_ids() if block.load_ids else None
         if self.has_ids and ids is not None:
@@ -60,6 +45,42 @@ class RowTables:
         if ids is None or ids.files is None:
             return own, {"row": rows}
         return own, {"row": rows, "file": pa.array(ids.files, pa.string()), "row_in_file": ids.rows_in_file}
+
+    def table(self, block: Block) -> Any:
+        own, made = self(block)
+        return pa.table(own | _apart(made, own))
+
+
+def with_columns(table: Any, columns: dict[str, Any]) -> Any:
+    """The user's own names stay as they are, and ours give way."""
+    for name, values in _apart(columns, table.column_names).items():
+        table = table.append_column(name, values if isinstance(values, pa.ChunkedArray) else pa.array(values))
+    return table
+
+
+@dataclass(frozen=True, repr=False)
+class RowTables:
+    request: Request
+    names: RowNames
+    feature_columns: Sequence[tuple[str, int, int | None]]  # a name, its first feature, and if it is a list its stop
+    feature_type: np.dtype
+
+    @staticmethod
+    def of(job: Job, request: Request) -> "RowTables":
+        source = job.source
+        columns = _feature_columns(source.schema.columns, source.width) if request.features else []
+        return RowTables(request, RowNames.of(job), columns, source.stored_type)
+
+    def __call__(self, block: Block) -> tuple[Any, np.ndarray]:
+        """The table, with every row of the block's region; and the rows' records."""
+        records = self.request.assign.filled(block).reshape(-1)
+        features = self._features(block) if self.request.features else {}
+        own, made = self.names(block)
+        # The user's own names stay as they are, and ours give way.
+        features = _apart(features, own)
+        made = _apart(made, [*own, *features])
+        labels = _apart(flat_columns(records), [*own, *made, *features])
+        return pa.table(own | made | labels | features, metadata={"label": next(iter(labels))}), records
 
     def _features(self, block: Block) -> dict[str, Any]:
         rows = block.rows

@@ -4,6 +4,8 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import curation
+import even
 import formats
 import jobs
 import large_k
@@ -18,7 +20,7 @@ from harness import Settings, SkippedError, describe_machine
 
 BENCHMARKS = {
     function.__name__: function
-    for module in (papers, quality, sweep, large_k, search, lloyd, jobs, formats, object_store, scale)
+    for module in (papers, quality, sweep, large_k, search, even, curation, lloyd, jobs, formats, object_store, scale)
     for function in module.BENCHMARKS
 }
 

@@ -38,5 +38,6 @@ def _use_kernels(dtype: Any) -> None:
     for rows in (narrow[:, :2], np.pad(narrow, [(0, 0), (0, 60)])):  # for boxes, and for a rotation
         KMeans.from_centers(rows[:2048]).predict(np.tile(rows, (2, 1)))
     KMeans.from_centers(middling[:8]).predict(middling, n_nearest=2)
+    KMeans(_K + 1, max_size="equal", effort=0).fit(middling)
     seed(middling, LEAST_CENTERS, effort=0.5, random_state=0)
     KMeans(LEAST_CENTERS, init=middling[:LEAST_CENTERS], n_probe=2, tol=1).fit(middling)

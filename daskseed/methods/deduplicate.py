@@ -5,6 +5,7 @@ grows as the square of its size. Some of its rows are then searched for exactly,
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,9 +24,15 @@ from daskseed.search.centers import Centers
 from daskseed.search.probing import probed
 from daskseed.search.threads import search_in_threads
 
-# A cluster with more rows than this is cut into cells of about so many.
-_CROWDED_ROWS = 6000
-_CELL_ROWS = 1000
+
+class _Cut(NamedTuple):
+    rows: int  # in a cell, on average
+    balance: float
+
+
+# A cluster with more rows than this is cut up. The least cost keeps similar rows together, so it is tried first.
+_CROWDED_ROWS = 10_000
+_CUTS = (_Cut(1000, 0), _Cut(5000, 1))
 _LEAST_SAMPLE = 20_000
 _SAMPLED_PER_CELL = 64
 _LEAST_SAMPLED_PER_CELL = 8
@@ -42,7 +49,7 @@ def deduplicate(
     """Write the table. `centers` are points of the job's space; without any, all the rows are one crowded cluster."""
     if job.source.nonzeros is not None:
         raise ArgumentError("deduplicate needs dense rows; reduce sparse ones first, as with TruncatedSVD.")
-    size = min(max(_LEAST_SAMPLE, job.n_rows * _SAMPLED_PER_CELL // _CELL_ROWS), job.rows_in_budget // 2)
+    size = min(max(_LEAST_SAMPLE, job.n_rows * _SAMPLED_PER_CELL // _CUTS[0].rows), job.rows_in_budget // 2)
     drawn = np.arange(job.n_rows) if size >= job.n_rows else job.weights.draw(job.random.uniforms(size), job.n_rows)
     drawn = np.unique(drawn)
     table = job.gather(drawn)
@@ -69,20 +76,18 @@ def deduplicate(
 
 def _cells(job: Job, centers: np.ndarray, n_probe: int | None, points: np.ndarray, rows_per_point: float) -> Cells:
     """The centres, with those of crowded clusters replaced by several. Each sampled point stands for so many rows."""
-
-    def searched(centers: np.ndarray) -> Centers:
-        return probed(centers, job.space.norm, n_probe or (_PROBES if len(centers) > _MOST_EXACT_CELLS else None))
-
-    labels = search_in_threads(points, searched(centers)).labels
-    is_crowded = np.bincount(labels, minlength=len(centers)) * rows_per_point > _CROWDED_ROWS
-    own = np.flatnonzero(is_crowded[labels])
-    count = int(len(own) / max(_CELL_ROWS / rows_per_point, _LEAST_SAMPLED_PER_CELL))
-    if count > is_crowded.sum():
-        unscaled = replace(job, space=replace(job.space, scaling=None), progress=False)
+    unscaled = replace(job, space=replace(job.space, scaling=None), progress=False)
+    for cut in (*_CUTS, None):
+        search = probed(centers, job.space.norm, n_probe or (_PROBES if len(centers) > _MOST_EXACT_CELLS else None))
+        labels = search_in_threads(points, search).labels
+        sizes = np.bincount(labels, minlength=len(centers))
+        is_crowded = sizes * rows_per_point > _CROWDED_ROWS
+        own = np.flatnonzero(is_crowded[labels])
+        count = cut and int(len(own) / max(cut.rows / rows_per_point, _LEAST_SAMPLED_PER_CELL))
+        if not cut or not count or count <= is_crowded.sum():
+            break
         sample = WeightedSample(points[own], np.ones(len(own)), unscaled.space)
-        finer = solve(unscaled, sample, count, Goal(_EFFORT, balance=1)).centers
+        finer = solve(unscaled, sample, count, Goal(_EFFORT, cut.balance)).centers
         centers = np.concatenate([centers[~is_crowded], unscaled.space.embed(finer).astype(centers.dtype)])
-    search = searched(centers)
-    sizes = np.bincount(search_in_threads(points, search).labels, minlength=len(centers))
     most = max(PART_BYTES / job.source.row_bytes / rows_per_point, _LEAST_SAMPLED_PER_CELL)
     return Cells(search, np.maximum(np.ceil(sizes / most), 1).astype(np.int64))

@@ -207,6 +207,7 @@ def write_duplicates(
     edges = np.array([own[0] for own in firsts])
     with job.bar("comparing", 1):
         dropped = run_stages(
+            scratch,
             starts.tolist(),
             partial(_cut, scratch, parts),
             (int(parts[-1]) + 1, partial(_compare, job.space.norm, parts, edges)),

@@ -92,5 +92,5 @@ def write_grouped(job: Job, tables: RowTables, folder: Place, scratch: Place) ->
     bounds = keys[np.arange(1, count) * len(keys) // count]
     with job.bar("grouping", 1):
         stage = (count, partial(_write, folder, tables.request.partitioned))
-        is_written = run_stages(firsts, partial(_cut, scratch, bounds), stage)
+        is_written = run_stages(scratch, firsts, partial(_cut, scratch, bounds), stage)
     return [folder / part_name(part) for part in range(count) if is_written[part]]

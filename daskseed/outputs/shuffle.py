@@ -1,9 +1,12 @@
 """Bringing rows of Arrow tables together by a part number, through Dask's shuffle.
 
-A row of the shuffled frame is a whole piece of a table, as Arrow's bytes, so no id passes through pandas.
+A row of the shuffled frame is a whole piece of a table, as Arrow's bytes, so no id passes through pandas. A
+large piece waits in a scratch file on the disk instead, and the row holds its address.
 """
 
+import uuid
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import dask
@@ -19,6 +22,9 @@ from daskseed.sources.tables.spool import serialized
 pd = require("pandas", "tables")
 
 PART_BYTES = 48 * 2**20
+_LARGE_PIECE_BYTES = 2**15
+_ARROW_MARK = b"\xff\xff\xff\xff"
+_NO_PIECES = pd.DataFrame({"part": np.empty(0, np.int64), "piece": np.empty(0, object)})
 
 Pieces = Iterator[tuple[int, Any]]
 """Tables, each with the number of the part that it is for."""
@@ -35,7 +41,7 @@ def fetch(place: Place) -> Any:
 
 
 def run_stages(
-    items: Sequence[Any], cut: Callable[[Any], Pieces], *stages: tuple[int, Callable[..., Any]]
+    scratch: Place, items: Sequence[Any], cut: Callable[[Any], Pieces], *stages: tuple[int, Callable[..., Any]]
 ) -> list[Any]:
     """Cut each item into pieces, and pass them through some stages. Returns the results of the last stage's parts.
 
@@ -44,26 +50,44 @@ def run_stages(
     frames = require("dask.dataframe", "tables")
     # Dask would take the bytes for text.
     with dask.config.set({"dataframe.convert-string": False}):
-        frame = frames.from_map(_cut, items, cut=cut, meta=_frame(iter(())), enforce_metadata=False)
+        frame = frames.from_map(_cut, items, cut=cut, scratch=scratch, meta=_NO_PIECES, enforce_metadata=False)
         for number, (count, function) in enumerate(stages, 1):
             is_last = number == len(stages)
             shuffled = frame.set_index("part", divisions=list(range(count + 1)))
-            meta = pd.Series(dtype=object) if is_last else _frame(iter(()))
-            frame = shuffled.map_partitions(_run, function, is_last, meta=meta, enforce_metadata=False)
+            meta = pd.Series(dtype=object) if is_last else _NO_PIECES
+            frame = shuffled.map_partitions(_run, function, scratch, is_last, meta=meta, enforce_metadata=False)
         return list(current_scheduler().compute_collections(frame))
 
 
-def _cut(item: Any, cut: Callable[[Any], Pieces]) -> Any:
+def _cut(item: Any, cut: Callable[[Any], Pieces], scratch: Place) -> Any:
     buffers.release()  # the read is over, and the shuffle needs the room
-    return _frame(cut(item))
+    return _frame(cut(item), scratch)
 
 
-def _run(frame: Any, function: Callable[..., Any], is_last: bool, partition_info: Any = None) -> Any:
-    result = function(partition_info["number"], [pa.ipc.open_stream(piece).read_all() for piece in frame["piece"]])
-    return pd.Series([result], dtype=object) if is_last else _frame(result)
+def _run(frame: Any, function: Callable[..., Any], scratch: Place, is_last: bool, partition_info: Any = None) -> Any:
+    result = function(partition_info["number"], [_table(piece, scratch) for piece in frame["piece"]])
+    return pd.Series([result], dtype=object) if is_last else _frame(result, scratch)
 
 
-def _frame(pieces: Pieces) -> Any:
-    pairs = [(part, serialized(table).to_pybytes()) for part, table in pieces]
-    parts = np.array([part for part, _ in pairs], np.int64)
-    return pd.DataFrame({"part": parts, "piece": pd.Series([piece for _, piece in pairs], dtype=object)})
+def _frame(pieces: Pieces, scratch: Place) -> Any:
+    name = uuid.uuid4().hex
+    rows = []
+    with scratch.writing(), ExitStack() as stack:
+        file = None
+        for part, table in pieces:
+            content = serialized(table)
+            if scratch.location.remote or content.size < _LARGE_PIECE_BYTES:
+                rows.append((part, content.to_pybytes()))
+                continue
+            file = file or stack.enter_context((scratch / name).open("wb"))
+            rows.append((part, f"{name} {file.tell()} {content.size}".encode()))
+            file.write(content)
+    return pd.DataFrame(rows, columns=["part", "piece"]).astype(_NO_PIECES.dtypes)
+
+
+def _table(piece: Any, scratch: Place) -> Any:
+    if not piece.startswith(_ARROW_MARK):
+        name, start, size = piece.decode().split()
+        with pa.OSFile((scratch / name).path) as file:
+            piece = file.read_at(int(size), int(start))
+    return pa.ipc.open_stream(piece).read_all()

@@ -6,7 +6,9 @@ from daskseed.kernels.costs import paired_costs
 from daskseed.search.centers import Centers
 
 _LEAF_POINTS = 128
-_IS_NOT_EARLIER = np.tri(_LEAF_POINTS, dtype=bool)
+# For fewer points than this, preparing the screen takes longer than it saves.
+_SCREENED_POINTS = 400
+_UNLESS_EARLIER = np.where(np.tri(_LEAF_POINTS), np.inf, 0).astype(np.float32)
 
 
 def nearest_earlier(points: np.ndarray, norm: int) -> tuple[np.ndarray, np.ndarray]:
@@ -17,13 +19,15 @@ def nearest_earlier(points: np.ndarray, norm: int) -> tuple[np.ndarray, np.ndarr
     count = len(points)
     if count <= _LEAF_POINTS:
         table = Centers(points, norm).all_costs(points, np.arange(count))
-        places = np.where(_IS_NOT_EARLIER[:count, :count], np.inf, table).argmin(axis=0)
+        places = (table + _UNLESS_EARLIER[:count, :count]).argmin(axis=0)
         costs = paired_costs(points, points[places], norm)
         costs[0] = np.inf
         return places, costs
     middle = -(-count // 2 // _LEAF_POINTS) * _LEAF_POINTS
     first_places, first_costs = nearest_earlier(points[:middle], norm)
     places, costs = nearest_earlier(points[middle:], norm)
-    across, across_costs, _ = Centers(points[:middle], norm).nearest(points[middle:])
+    earlier = Centers(points[:middle], norm)
+    search = earlier.nearest if count - middle >= _SCREENED_POINTS else earlier.nearest_two
+    across, across_costs, _ = search(points, np.arange(middle, count))
     places = np.where(across_costs <= costs, across, places + middle)
     return np.concatenate([first_places, places]), np.concatenate([first_costs, np.minimum(costs, across_costs)])

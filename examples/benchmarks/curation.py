@@ -119,7 +119,7 @@ def uneven_sets(settings):
     is_kept = rng.random(len(X)) < 1 / (1 + rng.permutation(10)[truth])
     yield "Digits", X[is_kept], truth[is_kept], 100
     if settings.data:
-        truth = np.unique(np.load(settings.data / "landsat.npz")["y"], return_inverse=True)[1]
+        truth = np.unique(np.load(settings.data / "landsat.npz")["labels"], return_inverse=True)[1]
         is_kept = rng.random(len(truth)) < 1 / (1 + truth) ** 1.5
         yield "Landsat", public_set(settings, "landsat.npz")[1][is_kept], truth[is_kept], 100
 

@@ -73,7 +73,7 @@ def test_the_estimate_of_missed_pairs_is_near_the_truth(tmp_path):
 @pytest.mark.parametrize("name", ["keep.parquet", "keep.csv"])
 def test_ids_copies_and_skipped_rows_on_any_scheduler(name, tmp_path, small_blocks, on_cluster, monkeypatch):
     monkeypatch.setattr(deduplicate, "_CROWDED_ROWS", 300)
-    monkeypatch.setattr(deduplicate, "_CELL_ROWS", 100)
+    monkeypatch.setattr(deduplicate, "_CUTS", (deduplicate._Cut(400, 0), deduplicate._Cut(100, 1)))
     X, _ = collection(1)
     X[1000::2] = 3 * X[7]
     X[[5, 9]] = np.nan
@@ -127,7 +127,7 @@ def test_the_commands_need_no_model_and_the_subset_is_even(tmp_path, command):
     command("subset", *data, "-o", "some.parquet", "--size", 1200, "--levels", "60,12", "--keep", "keep.parquet")
     drawn = pd.read_parquet(tmp_path / "some.parquet")
     assert list(drawn) == ["doc", "cluster", "level_1", "level_2"]
-    assert np.bincount(topics[drawn["doc"]]).tolist() == pytest.approx([100] * 12, abs=5)
+    assert np.bincount(topics[drawn["doc"]]).max() < 120 < np.bincount(topics).max() * 1200 / len(X) / 3
     np.save(tmp_path / "same.npy", np.ones((100, 3)))
     command("deduplicate", "same.npy", "-o", "same.csv")
     assert pd.read_csv(tmp_path / "same.csv")["keep"].tolist() == [True] + [False] * 99

@@ -37,6 +37,9 @@ _PRICING_ROWS = 150_000
 _ROWS_PER_CENTER = 64
 # The rows whose two choices differ least decide the last digits of the prices, so all of those must be kept.
 _EXACT_MARGIN = 1e-7
+# With room to spare, it matters more to see all the rows of the fullest clusters.
+_SLACK_MARGIN = 0.1
+_EMPHASIS = 8.0
 # By default, the centres rest once moving them would save less than this share of the cost.
 _LEAST_GAIN = 2e-3
 _LEAST_SETTLING_GAIN = 2e-5
@@ -74,15 +77,19 @@ def capped(
     k = len(run.centers)
     settles = bool(border_quota(job, k)[0])
     least_largest = np.inf
+    emphasis = None
     while run.ending is None:
         prices = np.zeros(k) if run.prices is None else run.prices
         search = PricedCenters(job.space.embed(run.centers), SQUARES, prices)
-        reduction, members = _reduction(job, search, settles, run.pricing_reads)
+        reduction, members = _reduction(job, search, settles, run.pricing_reads, emphasis)
         step, now = measured(run.centers, run.reads, read(reduction))
         now = replace(now, prices=prices)
         weight = float(now.weights.sum())
         cap = math.ceil(weight / k * (1 - 1e-12)) if options.max_size == math.inf else options.max_size
         check_cap(cap, k, weight)
+        # The next read looks closest at the clusters that are likely to be too large then.
+        if margin := _margin(now, cap):
+            emphasis = _EMPHASIS ** np.searchsorted([cap - margin / 2, cap], now.weights)
 
         means, _ = next_centers(job, run.centers, step, None, "mean")
         gain = paired_costs(job.space.embed(means), search.points, SQUARES) @ now.weights
@@ -118,7 +125,9 @@ def capped(
         yield run, replace(now, labels=None)
 
 
-def _reduction(job: Job, search: PricedCenters, settles: bool, pricing_reads: int) -> tuple[LloydStep, Strata]:
+def _reduction(
+    job: Job, search: PricedCenters, settles: bool, pricing_reads: int, emphasis: np.ndarray | None
+) -> tuple[LloydStep, Strata]:
     is_resting = pricing_reads > 0
     row_bytes = job.source.row_bytes + 4 * TABLE_BYTES_PER_ROW
     wanted = _SETTLING_ROWS if settles and not is_resting else max(_PRICING_ROWS, _ROWS_PER_CENTER * len(search))
@@ -126,8 +135,9 @@ def _reduction(job: Job, search: PricedCenters, settles: bool, pricing_reads: in
     wanted <<= min(max(pricing_reads - 1, 0), 8)
     members = Strata(min(wanted, int(job.budget.summary / 2 / row_bytes)), 1, job.random.child("members"))
     size = int(min(members.quota, job.n_rows) * row_bytes)
-    title, margin = ("meeting the cap", _EXACT_MARGIN) if is_resting else ("a step under the cap", NARROWEST_MARGIN)
-    return LloydStep(search, True, members, size, job.source.in_memory, title, margin), members
+    title = "meeting the cap" if is_resting else "a step under the cap"
+    margin = _SLACK_MARGIN if emphasis is not None else _EXACT_MARGIN if is_resting else NARROWEST_MARGIN
+    return LloydStep(search, True, members, size, job.source.in_memory, title, margin, emphasis), members
 
 
 def _in_units(step: StepSummary, members: Strata, spare: np.ndarray) -> tuple[RowTable, np.ndarray, np.ndarray, float]:
@@ -138,12 +148,17 @@ def _in_units(step: StepSummary, members: Strata, spare: np.ndarray) -> tuple[Ro
     return table, weights, np.floor(spare / unit + 1e-9) + np.bincount(table.strata[0], weights, len(spare)), unit
 
 
+def _margin(now: Solution, cap: float) -> float:
+    """A sample errs, so a part of any room to spare is left free: the weight of a whole number of usual rows."""
+    usual = now.weights.sum() / now.sizes.sum()
+    return float(min((cap - now.weights.mean()) / 3, np.sqrt(cap * usual)) // usual * usual)
+
+
 def _border(job: Job, step: StepSummary, members: Strata, now: Solution, cap: float) -> _Border:
     assert step.members is not None
     is_whole = len(step.members.table) < members.quota
-    # The sample errs, so a part of any room to spare is left free. A cluster that fits need not shrink for that.
-    usual = now.weights.sum() / now.sizes.sum()
-    margin = 0 if is_whole else min((cap - now.weights.mean()) / 3, np.sqrt(cap * usual)) // usual * usual
+    # A cluster that fits need not shrink for the margin.
+    margin = 0 if is_whole else _margin(now, cap)
     limits = np.where(now.weights <= cap, np.maximum(now.weights, cap - margin), cap - margin)
     table, weights, room, unit = _in_units(step, members, limits - now.weights)
 
@@ -174,13 +189,13 @@ def _priced(
     for tries_left in reversed(range(_MOST_TRIES)):
         market = Market(border.points, border.weights, space.embed(centers), prices)
         prices, labels, split = market.sell(border.room - margin, EXACT if is_exact else FINE, may_fall)
-        if not is_exact or not tries_left or not len(split):
+        if not is_exact or not tries_left or not len(split) or not border.is_alone[split].all():
             break
         excess = (np.bincount(market.labels(), border.weights, len(centers)) - border.room).max()
         if excess > 0 and margin + excess <= most_margin:
             margin += excess
             continue
-        if excess <= 0 or not border.is_alone[split].all():
+        if excess <= 0:
             break
         own = space.embed(centers[labels[split]])
         lead = _ROWS_PASSED * market.usual_gap * len(centers) / job.n_rows

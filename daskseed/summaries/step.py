@@ -94,7 +94,9 @@ class LloydStep(Reduction[StepSummary]):
         keep_labels: bool,
         title: str,
         narrowest_margin: float = NARROWEST_MARGIN,
+        emphasis: np.ndarray | None = None,
     ) -> None:
+        self.emphasis = emphasis  # a factor on the chances of each cluster's rows
         self.narrowest_margin = narrowest_margin
         self.centers = centers
         self.with_sums = with_sums
@@ -122,6 +124,7 @@ class LloydStep(Reduction[StepSummary]):
         members = None
         if self.members and self.with_sums:
             masses = _border_masses(block.weights, costs, second_costs, self.narrowest_margin)
+            masses = masses if self.emphasis is None else masses * self.emphasis[labels]
             selection = self.members.select(block, np.zeros_like(labels), masses)
             members = SampledRows.of(block, [selection], costs, strata=[labels, masses])
         elif self.members:

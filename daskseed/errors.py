@@ -6,6 +6,7 @@ import re
 # pathlib leaves a URL with one slash.
 _USER = re.compile(r"(?:(?<=://)|(?<=\w\w:/)(?!/))(?:[^/:@\s]*:(?!\d+/)\S*|[^/@\s]*)@")
 _QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*")
+_KEPT_CHARACTERS = 600
 
 
 def without_keys(text: str) -> str:
@@ -17,7 +18,10 @@ class DaskseedError(Exception):
     """Base of every error that daskseed raises on purpose. No URL in its message keeps a key."""
 
     def __init__(self, message: str = "") -> None:
-        super().__init__(without_keys(message))
+        message = without_keys(message)
+        # The cause comes first and the remedy last. What lies between may quote an argument of any length.
+        is_long = len(message) > 2 * _KEPT_CHARACTERS + 3
+        super().__init__(f"{message[:_KEPT_CHARACTERS]} … {message[-_KEPT_CHARACTERS:]}" if is_long else message)
 
 
 class ArgumentError(DaskseedError, ValueError):

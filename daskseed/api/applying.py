@@ -9,7 +9,7 @@ from daskseed.api.dataset import Dataset
 from daskseed.api.features import Features
 from daskseed.api.reading import open_dataset
 from daskseed.engine.job import Purpose
-from daskseed.errors import ArgumentError
+from daskseed.errors import ArgumentError, MismatchError
 from daskseed.sources.formats import is_a
 from daskseed.sources.opening import is_path
 from daskseed.sources.selection import match_features
@@ -35,7 +35,7 @@ def open_like(
     unused |= {"component", "columns"} if X.options.given & {"component", "columns"} else set()
     unused |= {"missing"} if features.reading.get("missing") == "raise" == X.source.missing else set()
     lacking = set(features.reading) - unused - X.options.given - X.options.remembered
-    if lacking and X.sample is None:
+    if lacking and X.sample is None and not X.source.schema.is_mapped:
         if X.reopen is None:
             name = min(lacking)
             raise ArgumentError(
@@ -48,11 +48,18 @@ def open_like(
 
 def _is_bare(X: Any) -> bool:
     is_named = is_path(X) or (isinstance(X, list | tuple) and bool(X) and is_path(X[0]))
+    if isinstance(X, list | tuple) and X and hasattr(X[0], "shape"):
+        return not isinstance(X[0], Dataset) and (len(X[0].shape) < 2 or _is_bare(X[0]))
     is_matrix = isinstance(X, list | tuple) or (getattr(X, "ndim", 0) == 2 and not hasattr(X, "columns"))
     return is_matrix and not is_named and not is_a(X, "xarray:DataArray")
 
 
 def _matched(data: Dataset, features: Features, what: str) -> Dataset:
+    if features.is_mapped and not data.source.schema.is_mapped and data.sample is None:
+        raise MismatchError(
+            f"the {what} was made from rows that went through Dataset.map, and holds no code; "
+            "pass daskseed.read(...).map(f), with the same function."
+        )
     options = data.options
     weights = data.feature_weights
     by_name = options.match == "name"

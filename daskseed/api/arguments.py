@@ -118,8 +118,14 @@ def check_centers(name: str, centers: Any, source: Source) -> np.ndarray:
         raise ArgumentError(
             f"{name} has the data's columns in another order; order them as {listing(source.schema.columns)}."
         )
+    one_row = source.schema.grid and source.schema.grid.features
+    if one_row is not None and set(one_row.dims) < set(getattr(centers, "dims", ())):
+        centers = centers.transpose(..., *one_row.dims)
     array = as_array(centers, name)
     check_numbers(array.dtype, name)
+    # Named centres have the features' own shape, and NaN for those that no row has.
+    array = array.reshape(len(array), -1) if array.ndim > 2 and hasattr(centers, "dims") else array
+    array = array[:, ~np.isnan(array).all(axis=0)] if array.ndim == 2 and array.shape[1] > width else array
     if array.ndim != 2 or not len(array) or array.shape[1] != width:
         raise ArgumentError(
             f"{name} has shape {array.shape}, but the data has {width} features; use shape (k, {width})."

@@ -1,7 +1,7 @@
 """`Dataset`, which is what `read` returns."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -21,6 +21,7 @@ from daskseed.methods.identity import spot_check
 from daskseed.sources.gaps import imputed, without_empty_features
 from daskseed.sources.names import listing
 from daskseed.sources.options import Options
+from daskseed.sources.schema import Piece
 from daskseed.sources.source import Source
 
 if TYPE_CHECKING:
@@ -101,6 +102,7 @@ class Dataset:
             "format": source.kind,
             "rows": f"{plan.n_rows:,}" + (f" ({axes})" if len(plan.shape) > 1 else ""),
             "features": f"{source.width:,}" + (f" ({listing(self.columns)})" if self.columns else ""),
+            "pieces": f"{len(source.schema.pieces):,}" * (len(source.schema.pieces) > 1),
             "id": listing(source.schema.id_names),
             "type": f"{source.stored_type}, measured as {source.dtype}",
             "non-zeros": "" if source.nonzeros is None else f"{source.nonzeros:,.1f} a row",
@@ -125,6 +127,54 @@ class Dataset:
         if self._array is None or not self.source.skips_missing:
             self._array = self.attempt(lambda: usable_rows(self.prepared(Job(self.source))))
         return self._array
+
+    @property
+    def pieces(self) -> list[Piece]:
+        """The ``name`` and ``n_rows`` of each source or file whose rows these are, in order."""
+        return list(self.source.schema.pieces) or [Piece(self.source.origin.name or "piece 0", self.shape[0])]
+
+    def split(self, labels: Any) -> list[Any]:
+        """Cut values for all the rows, such as labels, into those of each piece.
+
+        Parameters
+        ----------
+        labels : NumPy or Dask array of shape (n,) or (n, m)
+
+        Returns
+        -------
+        list
+            For each piece: a map for a cube, a Series for a pandas frame, and else an array.
+        """
+        from daskseed.api.results import split
+
+        return split(self.source, [piece.n_rows for piece in self.pieces], labels)
+
+    def map(self, f: Any, columns: Sequence[str] | None = None) -> "Dataset":
+        """The data with a function applied to each block of rows, inside every read.
+
+        Ids, weights, coordinates and skipped rows stay. The function is tried on a few rows at once.
+
+        Parameters
+        ----------
+        f : callable or fitted transformer
+            It gets the rows that are not skipped, as `array` has them, and sparse if the data is. It must
+            return a row for each, of any width, that does not depend on the other rows.
+        columns : list of str, optional
+            The names of the new features. By default they stay if the width does.
+
+        Returns
+        -------
+        Dataset
+
+        Examples
+        --------
+        >>> import daskseed
+        >>> daskseed.read([[1, 2], [3, 4]]).map(lambda rows: rows[:, :1] * 2).array.compute().tolist()
+        [[2.0], [6.0]]
+        """
+        from daskseed.api.mapping import map_dataset
+
+        return map_dataset(self, f, columns)
 
     def transform(self, centers: Any) -> np.ndarray:
         """Scale centres as `array` is scaled, to serve as its ``init``.

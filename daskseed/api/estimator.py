@@ -104,6 +104,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         ``memory_budget`` allows. The default is 10,000. Smaller clusters are exact.
     memory_budget : int or str, default "1GB"
     progress : bool, default False
+    verbose : int, default 0
+        If it is true, each step's cost is printed.
+    copy_x : bool, default True
+        As in scikit-learn. Either way the data is never changed, nor copied whole.
+    algorithm : {"lloyd", "elkan"}, default "lloyd"
+        As in scikit-learn, both give the same steps. Either way the search suits itself to the data.
 
     Attributes
     ----------
@@ -163,6 +169,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         cluster_sample_size: int | None = None,
         memory_budget: int | str | None = None,
         progress: bool = False,
+        verbose: int = 0,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
     ) -> None:
         self.n_clusters = n_clusters
         self.init = init
@@ -182,6 +191,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         self.cluster_sample_size = cluster_sample_size
         self.memory_budget = memory_budget
         self.progress = progress
+        self.verbose = verbose
+        self.copy_x = copy_x
+        self.algorithm = algorithm
 
     def fit(self, X: Any, y: object = None, sample_weight: Any = None) -> Self:
         """Cluster the data.
@@ -204,6 +216,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         k = check_count("n_clusters", self.n_clusters)
         # scikit-learn's "auto" is one run too, from a careful start.
         n_init = 1 if isinstance(self.n_init, str) and self.n_init == "auto" else check_count("n_init", self.n_init)
+        if n_init > 1 and not isinstance(self.init, str) and not callable(self.init):
+            warnings.warn(
+                f"init gives the centres, so one run is made, and not {n_init}.", RuntimeWarning, stacklevel=3
+            )
+            n_init = 1
+        check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         options = self._lloyd_options()
         if self.callback is not None and not callable(self.callback):
             raise ArgumentTypeError(
@@ -227,7 +245,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
                 require_means(job, "max_size")
                 if job.weights.source is None and not job.source.may_skip:
                     check_cap(options.max_size, k, job.n_rows)
-            start = resolve_init(self.init, X, job, k, n_init, seed_options, options.max_size)
+            start = resolve_init(self.init, X, job, k, seed_options, options.max_size)
             checkpoint = None
             if path:
                 settings = {"n_clusters": k, "init": start.name, "n_init": n_init, "memory_budget": job.budget.total}
@@ -236,7 +254,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
                 settings |= {"max_size": None if options.max_size is None else str(options.max_size)}
                 del settings["max_iter"], settings["settles"]  # a run can go on from where these stopped it
                 checkpoint = Checkpoint(job.source.origin.beside(path), job, settings, options.max_iter)
-            run = fit(job, k, start.function, n_init, options, self.callback, checkpoint)
+            run = fit(
+                job, k, start.function, n_init, options, self._printing if self.verbose else self.callback, checkpoint
+            )
 
             assert run.best is not None
             features = data.features(job)
@@ -254,6 +274,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
                 stacklevel=3,
             )
         return report
+
+    def _printing(self, step: int, centers: np.ndarray, cost: float) -> object:
+        print(f"Iteration {step}, inertia {cost}.")
+        return self.callback and self.callback(step, centers, cost)
 
     def partial_fit(self, X: Any, y: object = None, sample_weight: Any = None) -> Self:
         """Move the centres to take in new rows. The clusters keep their numbers, and count on.

@@ -74,6 +74,7 @@ class Features:
     reading: Mapping[str, Any] = field(default_factory=dict)  # options of `read`
     is_known: bool = True  # False for bare centres: then the data that they are applied to says how it is scaled
     is_weighted: bool = False  # by `sample_weight`
+    is_mapped: bool = False  # by `Dataset.map`, whose function no file holds
     marks: tuple[str, ...] = ()  # of the data that has been taken in
 
     @staticmethod
@@ -82,6 +83,10 @@ class Features:
         reading = {name: getattr(options, name) for name in _REMEMBERED if name in options.given | options.remembered}
         if schema.grid is None:  # the model's own names find the columns
             reading.pop("columns", None)
+        if options.picks and (schema.grid or not (schema.columns or schema.other_names)):
+            reading["columns"] = list(options.picks)
+        if options.nodata_text is not None:
+            reading["nodata"] = options.nodata_text
         if reading.pop("filters", None):
             reading["filters"] = plain_filters(options.filters)
         return Features(
@@ -90,6 +95,7 @@ class Features:
             None if schema.columns else schema.other_names,
             Axes.of(source),
             reading=reading,
+            is_mapped=schema.is_mapped,
         )
 
     def without_options(self, names: Collection[str]) -> "Features":
@@ -169,7 +175,7 @@ class Features:
         """As entries of an archive."""
         content: dict[str, Any] = {"width": self.width, "columns": self.columns, "numbered": self.numbered}
         content |= {"kept": self.kept, "fill": self.fill, "reading": self.reading, "is_known": self.is_known}
-        content |= {"is_weighted": self.is_weighted, "marks": self.marks}
+        content |= {"is_weighted": self.is_weighted, "is_mapped": self.is_mapped, "marks": self.marks}
         content |= vars(self.scaling) if self.scaling else {}
         if axes := self.axes:
             content["axes"] = [axes.name, axes.sizes, {name: dims for name, (dims, _) in axes.coordinates.items()}]
@@ -188,7 +194,7 @@ class Features:
             coordinates = {key: (own, content[f"coordinate.{i}"]) for i, (key, own) in enumerate(dims.items())}
             features = replace(features, axes=Axes(name, sizes, coordinates))
         scaling = Scaling(content["offset"], content["scale"]) if "scale" in content else None
-        later = {name: content[name] for name in ("reading", "is_known", "is_weighted") if name in content}
+        later = {name: content[name] for name in ("reading", "is_known", "is_weighted", "is_mapped") if name in content}
         return replace(features, scaling=scaling, marks=tuple(content.get("marks", ())), **later)
 
 

@@ -33,9 +33,7 @@ def own_method(init: Any) -> tuple[str, dict[str, Any]] | None:
     return (init.__name__, {}) if is_ours and getattr(init, "__name__", None) in METHODS else None
 
 
-def resolve_init(
-    init: Any, X: Any, job: Job, k: int, n_init: int, seed_options: Mapping[str, Any], max_size: float | None
-) -> Start:
+def resolve_init(init: Any, X: Any, job: Job, k: int, seed_options: Mapping[str, Any], max_size: float | None) -> Start:
     """`seed_options` are the estimator's parameters that only ``init="seed"`` takes, where they are given."""
     name, bound = own_method(init) or (None, {})
     if seed_options and name != "seed":
@@ -56,8 +54,6 @@ def resolve_init(
 
     if callable(init):
         return Start(call, f"the function {getattr(init, '__qualname__', type(init).__name__)}")
-    if n_init > 1:
-        raise ArgumentError(f"n_init={n_init} would repeat one run, because init gives the centres; use n_init=1.")
     centers = checked(init)
     digest = Randomness(0).child(row_digests(centers).tolist()).key % 2**64
     return Start(lambda job: centers, f"centres with digest {digest:x}")

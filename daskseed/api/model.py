@@ -18,6 +18,7 @@ from daskseed.api.results import assignments
 from daskseed.engine.job import Job, Purpose, Report
 from daskseed.errors import ArgumentError
 from daskseed.extras import require
+from daskseed.files.location import Location
 from daskseed.kernels.keyed import checksum
 from daskseed.kernels.metrics import METRICS, Space
 from daskseed.kernels.rows import as_rows
@@ -25,6 +26,7 @@ from daskseed.search.centers import Centers
 from daskseed.search.probing import probed
 from daskseed.search.threads import in_shares
 from daskseed.sources.arrays.memory import as_array
+from daskseed.sources.options import Options
 from daskseed.sources.plan import block_rows
 from daskseed.summaries.assignments import SEVERAL_BYTES, Assign
 from daskseed.summaries.block import LARGEST_COST
@@ -98,6 +100,7 @@ class Model:
         """`predict` of a small array that needs no preparing, without a job. None if it needs one."""
         features = self.features
         is_plain = features.kept is None and features.fill is None and "nodata" not in features.reading
+        is_plain &= not features.is_mapped
         if not (is_plain and type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS and 0 < X.size <= _SERVED):
             return None
         space = (
@@ -157,12 +160,29 @@ class Model:
         overwrite: bool = False,
         storage_options: Mapping[str, Any] | None = None,
     ) -> Report:
-        from daskseed.outputs.labels import Request, write_labels
+        from daskseed.outputs.labels import Request, map_for_each_piece, write_labels
 
-        job = self.job(X, Purpose.LABEL)
         grouped = bool(grouped or partitioned)
-        request = Request(self.assign(job, distances or grouped, n_nearest), grouped, bool(features), bool(partitioned))
-        write_labels(job, request, job.source.origin.beside(path, storage_options), overwrite)
+
+        def write(model: Model, job: Job, location: Location) -> None:
+            assign = model.assign(job, distances or grouped, n_nearest)
+            write_labels(job, Request(assign, grouped, bool(features), bool(partitioned)), location, overwrite)
+
+        job, data = self.open_job(X, Purpose.LABEL)
+        location = job.source.origin.beside(path, storage_options)
+        maps = map_for_each_piece(job, location, overwrite)
+        if not maps:
+            write(self, job, location)
+        # Each piece is scaled as the whole is.
+        of_whole = replace(self, features=data.features(job).without_options(data.features(job).reading))
+        for piece, own in maps:
+            write(
+                of_whole,
+                of_whole.job(
+                    Dataset(piece, Options(missing=data.options.missing, match=data.options.match)), Purpose.LABEL
+                ),
+                own,
+            )
         return finish("write_labels", job, seeded=False)
 
     def describe(self, X: Any, n_examples: int, sample_weight: Any = None) -> tuple[Any, Report]:

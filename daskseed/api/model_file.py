@@ -26,7 +26,7 @@ from daskseed.summaries.values import RowValues, assemble
 
 FITTED = ("cluster_centers", "cluster_sizes", "cluster_weights", "prices", "inertia", "n_iter", "n_reads", "n_skipped")
 # These belong to one process or one machine, not to the model.
-_LEFT_OUT = ("callback", "checkpoint", "progress", "init")
+_LEFT_OUT = ("callback", "checkpoint", "progress", "verbose", "init")
 
 
 def save_model(model: Any, location: Location, overwrite: bool) -> None:

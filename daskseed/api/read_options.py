@@ -10,6 +10,7 @@ import numpy as np
 
 from daskseed.api.arguments import check_choice, check_count
 from daskseed.errors import ArgumentError
+from daskseed.sources.names import listing
 from daskseed.sources.options import ORDER_OPERATORS, SET_OPERATORS, Condition
 
 _OPERATORS = ("==", "=", "!=", *ORDER_OPERATORS, *SET_OPERATORS)
@@ -35,7 +36,16 @@ def check_options(given: Mapping[str, Any]) -> dict[str, Any]:
         "decimal": partial(_mark, "decimal"),
         "encoding": _encoding,
     }
-    return {name: checks[name](value) for name, value in given.items()}
+    given = dict(given)
+    more: dict[str, Any] = {"nodata_text": given.pop("nodata")} if isinstance(given.get("nodata"), str) else {}
+    columns = _several(given.get("columns"))
+    given |= {"columns": columns} if given.get("columns") is not None else {}
+    if len(columns) and all(isinstance(value, bool | np.bool_) for value in columns):
+        more |= {"picks": tuple(np.flatnonzero(columns).tolist()), "mask_length": len(columns)}
+        del given["columns"]
+    elif len(columns) and all(isinstance(value, numbers.Integral) for value in columns):
+        more["picks"] = tuple(map(int, columns))
+    return {name: checks[name](value) for name, value in given.items()} | more
 
 
 def _standardize(value: Any) -> bool:
@@ -67,7 +77,7 @@ def _names(option: str, value: Any) -> tuple[str, ...] | None:
         return None
     names = tuple(map(str, _several(value)))
     if not names or len(set(names)) < len(names):
-        raise ArgumentError(f"{option}={list(names)!r} is empty or repeats a name; name each column once.")
+        raise ArgumentError(f"{option}=[{listing(names)}] is empty or repeats a name; name each column once.")
     return names
 
 

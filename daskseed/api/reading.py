@@ -1,9 +1,12 @@
 """`read`, which holds every option about the data."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
+
+import numpy as np
 
 from daskseed.api.dataset import Dataset
 from daskseed.api.features import Features
@@ -12,22 +15,25 @@ from daskseed.api.sampled import is_sample, open_sample
 from daskseed.engine.scheduler import with_known_length
 from daskseed.errors import ArgumentError
 from daskseed.sources.feature_weights import open_feature_weights
-from daskseed.sources.opening import open_source
+from daskseed.sources.opening import is_path, open_source
 from daskseed.sources.options import Options
+from daskseed.sources.pieces import concatenated
+from daskseed.sources.selection import picked
+from daskseed.sources.source import Source
 
 
 def read(
     source: Any,
     *,
     component: str | None = None,
-    columns: str | Sequence[str] | None = None,
+    columns: Any = None,
     id: str | Sequence[str] | None = None,
     weight: str | None = None,
     filters: Sequence[Any] | None = None,
     feature_dim: str | int | Sequence[str | int] | None = None,
     feature_weight: Any = None,
     missing: str | None = None,
-    nodata: float | Literal[False] | None = None,
+    nodata: float | str | Literal[False] | None = None,
     absent_chunks: str = "raise",
     standardize: bool = False,
     match: str = "name",
@@ -48,11 +54,11 @@ def read(
         Zarr, NetCDF, HDF5, GeoTIFF, Parquet, Arrow IPC, CSV, ``.npy``, ``.fvecs``, ``.fbin`` or AnnData
         by path or fsspec URL; or a Zarr, Dask, NumPy or sparse array, nested lists, a pandas, Dask,
         Polars, Arrow, DuckDB, Lance or Hugging Face table, an xarray or AnnData object, or any object
-        with ``shape``, ``dtype`` and NumPy slicing.
+        with ``shape``, ``dtype`` and NumPy slicing. A list of any of these is their rows, one after another.
     component : str, optional
         The array to use, in a group or file that holds several.
-    columns : str or list of str, optional
-        The columns, variables, bands or genes that are the features.
+    columns : str, or list of str, int or bool, optional
+        The columns, variables, bands or genes that are the features: their names, their positions, or a mask.
     id : str or list of str, optional
         A table's columns that are no features, and are written beside the labels.
     weight : str, optional
@@ -70,8 +76,9 @@ def read(
         row numbers, never become centres, and get the label -1. Cubes skip by default, as long as
         most of their rows remain; everything else raises. Where an array skips, features that are
         missing in every row are left out. "impute" gives a gap its feature's mean, for one more read.
-    nodata : number or False, optional
-        The stored value that means no data, or False for none. It overrides what the data declares.
+    nodata : number, str or False, optional
+        The stored value, or in CSV the text, that means no data; or False for none. It
+        overrides what the data declares.
     absent_chunks : {"raise", "fill", "skip"}, default "raise"
         What to do with a Zarr or HDF5 chunk that was never written: stop, read it as the fill
         value, or skip its rows.
@@ -114,20 +121,22 @@ def open_dataset(data: Any, given: Mapping[str, Any], like: Features | None = No
     storage_options = given.pop("storage_options", None)
     if not isinstance(storage_options, Mapping | None):
         raise ArgumentError("storage_options must be a dict; parse JSON text with json.loads.")
-    if isinstance(data, Dataset) or is_sample(data, storage_options):
+    is_mapped = isinstance(data, Dataset) and data.source.schema.is_mapped
+    if (isinstance(data, Dataset) or is_sample(data, storage_options)) and not (is_mapped and given):
         if given:
-            raise ArgumentError(
-                "this data has been through daskseed.read already; give all the options in that one call."
-            )
+            raise _read_already()
         return open_sample(data, storage_options)
+    if is_mapped or _lists_pieces(data, given):
+        return _open_pieces([data] if is_mapped else data, given, storage_options, like)
 
+    mask: Any = given.get("columns")
+    if np.ndim(mask) == 1 and np.asarray(mask).dtype == bool and len(getattr(data, "columns", ())) == len(mask):
+        given["columns"] = list(itertools.compress(data.columns, mask))
     remembered = {name: value for name, value in (like.reading if like else {}).items() if name not in given}
     options = Options(**check_options(remembered | given), given=frozenset(given), remembered=frozenset(remembered))
     if like:
         options = replace(options, model_names=like.names or () if options.match == "name" else ())
-    source = with_known_length(open_source(data, options, storage_options))
-    if options.missing is not None:
-        source = replace(source, missing="raise" if options.missing == "raise" else "skip")
+    source = _with_missing(picked(with_known_length(open_source(data, options, storage_options)), options), options)
     weights = None if options.feature_weight is None else open_feature_weights(options.feature_weight, source)
     dataset = Dataset(source, options, weights)
     if not hasattr(data, "__next__") and not hasattr(data, "read_next_batch"):
@@ -135,6 +144,63 @@ def open_dataset(data: Any, given: Mapping[str, Any], like: Features | None = No
     return dataset
 
 
+def _read_already() -> ArgumentError:
+    return ArgumentError("this data has been through daskseed.read already; give all the options in that one call.")
+
+
+def _with_missing(source: Source, options: Options) -> Source:
+    if options.missing is None:
+        return source
+    return replace(source, missing="raise" if options.missing == "raise" else "skip")
+
+
+def _lists_pieces(data: Any, given: Mapping[str, Any]) -> bool:
+    """Whether this is a list of sources, and not of paths, of rows, or of the planes of one array."""
+    if not isinstance(data, list | tuple) or not data:
+        return False
+    first = data[0]
+    if is_path(first):
+        return not all(map(is_path, data))
+    if isinstance(first, list | tuple):
+        return bool(first) and (is_path(first[0]) or np.ndim(first[0]) > 0) and "feature_dim" not in given
+    if type(first) is np.ndarray and "feature_dim" in given:
+        return first.ndim > 2 or any(getattr(item, "shape", None) != first.shape for item in data)
+    is_table = hasattr(first, "columns") or hasattr(first, "schema") or hasattr(first, "data_vars")
+    return is_table or len(getattr(first, "shape", ())) > 1
+
+
+def _open_pieces(
+    items: Sequence[Any], given: Mapping[str, Any], storage_options: Any, like: Features | None
+) -> Dataset:
+    """The options of scaling are for all the pieces together, and the others are for each."""
+    whole = {name: value for name, value in given.items() if name in _OF_THE_WHOLE}
+    each = {name: value for name, value in given.items() if name not in whole or name == "missing"}
+    pieces = []
+    for item in items:
+        if isinstance(item, Dataset):
+            if set(each) - {"missing"} or item.sample is not None:
+                raise _read_already()
+            pieces.append(item.reopen(like) if like and like.reading and item.reopen else item)
+        else:
+            is_stored = is_path(item) or isinstance(item, list)
+            pieces.append(open_dataset(item, each | {"storage_options": storage_options if is_stored else None}, like))
+    first = pieces[0]
+    for piece in pieces[1:]:
+        scalings = [(own.options.standardize, own.options.missing == "impute") for own in (first, piece)]
+        if scalings[0] != scalings[1] or not np.array_equal(first.feature_weights, piece.feature_weights):  # type: ignore[arg-type]
+            raise ArgumentError(
+                "the pieces are scaled or filled in differently; give those options for the whole list."
+            )
+    options = replace(first.options, **check_options(whole), given=first.options.given | set(whole))
+    sources = [_with_missing(piece.source, options) if "missing" in whole else piece.source for piece in pieces]
+    source = sources[0] if len(sources) == 1 and isinstance(items[0], Dataset) else concatenated(sources)
+    weights = open_feature_weights(whole["feature_weight"], sources[0]) if "feature_weight" in whole else None
+    dataset = Dataset(source, options, first.feature_weights if weights is None else weights)
+    dataset.reopen = partial(_open_pieces, items, given, storage_options)
+    return dataset
+
+
+_OF_THE_WHOLE = ("standardize", "feature_weight", "missing", "match")
 _DEFAULTS: dict[str, Any] = dict(read.__kwdefaults__ or {})
 
 

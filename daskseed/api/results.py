@@ -1,5 +1,7 @@
 """A result for each row, in the user's own form."""
 
+import itertools
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -7,6 +9,7 @@ import numpy as np
 
 from daskseed.engine.job import Job
 from daskseed.errors import ArgumentError
+from daskseed.extras import require
 from daskseed.sources.source import Source
 from daskseed.summaries.assignments import CLUSTER, Assign, flat_columns
 from daskseed.summaries.block import Block
@@ -43,6 +46,28 @@ def on_grid(values: Any, source: Source, name: str = CLUSTER) -> Any:
     # xarray would turn a `_FillValue` into NaN, and the labels into floats; GDAL's users know `nodata`.
     attributes = ({"nodata": -1} if values.dtype.kind == "i" else {}) | dict(grid.crs)
     return xarray.DataArray(values, grid.coordinates, (*grid.dims, "nearest")[: values.ndim], name, attributes)
+
+
+def split(source: Source, lengths: Sequence[int], labels: Any) -> list[Any]:
+    """See `Dataset.split`."""
+    values = getattr(labels, "data", labels) if hasattr(labels, "dims") else labels
+    values = values.to_dask_array(lengths=True) if hasattr(values, "to_dask_array") else values
+    values = values if hasattr(values, "dask") else np.asarray(values)
+    shape = source.plan.shape
+    values = values.reshape(-1, *values.shape[len(shape) :]) if values.shape[: len(shape)] == shape else values
+    if values.shape[:1] != (source.n_rows,):
+        raise ArgumentError(
+            f"labels has shape {values.shape}, but the data has {source.n_rows:,} rows; give one for each."
+        )
+    parts = [values[start:stop] for start, stop in itertools.pairwise(np.cumsum([0, *lengths]).tolist())]
+    sources = source.schema.piece_sources or ((source,) if len(parts) == 1 else ())
+    return list(map(_in_own_form, parts, sources)) if sources else parts
+
+
+def _in_own_form(values: Any, source: Source) -> Any:
+    if source.schema.index is not None and values.ndim == 1 and isinstance(values, np.ndarray):
+        return require("pandas", "tables").Series(values, source.schema.index, name=CLUSTER)
+    return on_grid(values.reshape(*source.plan.shape, *values.shape[1:]), source)
 
 
 def put_back(job: Job, usable: Any, labels: Any) -> Any:

@@ -72,7 +72,7 @@ def _parse_no_data(context: click.Context, option: click.Parameter, text: str | 
     try:
         return int(text) if text.lstrip("+-").isdecimal() else float(text)
     except ValueError:
-        raise click.BadParameter(f"{text!r} is neither a number nor false.") from None
+        return text
 
 
 def _parse_max_size(context: click.Context, option: click.Parameter, text: str | None) -> Any:

@@ -34,7 +34,7 @@ class _WriteParts(Reduction[None]):
     title = "writing labels"
 
     def summarize(self, block: Block) -> None:
-        write_part(self.folder / part_name(block.region[0].start), self.tables(block)[0])
+        write_part(self.folder / part_name(sum(part.start for part in block.region)), self.tables(block)[0])
 
     def merge(self, summaries: Sequence[None]) -> None:
         return None
@@ -54,7 +54,8 @@ def _write_parts(job: Job, request: Request, folder: Place, scratch: Place) -> l
 
 
 def block_parts(job: Job, folder: Place) -> list[Place]:
-    return [folder / part_name(start) for start in job.source.plan.edges[0][:-1].tolist()]
+    """The part of each block, for rows along one axis. Any other axes have the length 1."""
+    return [folder / part_name(start) for start in max(job.source.plan.edges, key=max)[:-1].tolist()]
 
 
 def write_parquet(job: Job, request: Request, draft: Draft) -> None:

@@ -1,13 +1,17 @@
 """Labels as a file, in the shape of the user's data. Each format is one line in the table here."""
 
 import pkgutil
+import posixpath
+import re
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from daskseed.engine.job import Job
 from daskseed.errors import ArgumentError
 from daskseed.files.kinds import LABELS, beside
 from daskseed.files.location import Location
 from daskseed.files.output import Output
+from daskseed.sources.source import Source
 from daskseed.summaries.assignments import Assign
 
 
@@ -45,7 +49,7 @@ def _format_for(job: Job, request: Request, suffix: str) -> LabelFormat:
     format = LABEL_FORMATS.get(suffix or (".parquet" if schema.is_table or needs_table else ".zarr"))
     if format is None:
         raise ArgumentError(f"labels are not written as {suffix}; end the name in one of {', '.join(LABEL_FORMATS)}.")
-    if format.is_table and len(job.source.plan.shape) > 1 and not request.grouped:
+    if format.is_table and sum(length > 1 for length in job.source.plan.shape) > 1 and not request.grouped:
         raise ArgumentError("a cube's labels are a map, not a table; end the output's name in .zarr, .nc or .tif.")
     if not format.is_table and (needs_table or (schema.id_names and not schema.ids_are_optional)):
         what = "grouped=True" if request.grouped else "features=True" if needs_table else f"id={schema.id_names[0]!r}"
@@ -62,6 +66,26 @@ def check_rows_are_known(job: Job) -> None:
         raise ArgumentError(
             "nothing would tell which rows of the table met filters=; name a column or the index with id=."
         )
+
+
+def map_for_each_piece(job: Job, location: Location, overwrite: bool) -> list[tuple[Source, Location]]:
+    """For pieces that are cubes, and a format of maps: each piece, and its own output. Else nothing.
+
+    A piece's name replaces a * in the output's name, or else goes before its ending.
+    """
+    schema = job.source.schema
+    stem, suffix = posixpath.splitext(location.url)
+    format = LABEL_FORMATS.get(suffix.lower())
+    if not format or format.is_table or not any(len(source.plan.shape) > 1 for source in schema.piece_sources):
+        return []
+    names = [re.sub(r"\W", "_", PurePath(piece.name).stem) for piece in schema.pieces]
+    names = names if len(set(names)) == len(names) else [f"{number}_{name}" for number, name in enumerate(names)]
+    before, star, after = stem.rpartition("*")
+    pattern = (before, after) if star else (f"{stem}_", "")
+    outputs = [Location(name.join(pattern) + suffix, location.options or None) for name in names]
+    for output in outputs:  # none is written if one cannot be
+        Output(output, LABELS, overwrite, job.source.origin.inputs)
+    return list(zip(schema.piece_sources, outputs, strict=True))
 
 
 def write_labels(job: Job, request: Request, location: Location, overwrite: bool) -> None:

@@ -29,6 +29,7 @@ class Format:
         return has_attributes or is_a(data, *self.types)
 
     def open(self, data: Any, options: Options) -> Opened:
+        options = options if self.opener.endswith("open_csv") else options.for_numbers()
         opened: Opened = pkgutil.resolve_name(f"{__package__}.{self.opener}")(data, options)
         return opened
 
@@ -40,6 +41,8 @@ def is_a(value: object, *types: str) -> bool:
 
 
 _CSV_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
+_TEXT_SUFFIXES = tuple(suffix + end for suffix in (".txt", ".vec", ".data", ".dat", ".tab") for end in ("", ".gz"))
+_SERIES_TYPES = ("pandas:Series", "polars:Series", "pyarrow:ChunkedArray", "pyarrow:Array", "dask.dataframe:Series")
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".he5", ".h5ad", ".h5mu", ".mat")
 _VECTOR_SUFFIXES = (".fvecs", ".ivecs", ".bvecs", ".fbin", ".ibin", ".u8bin", ".i8bin", ".f16bin")
 _ARROW_TYPES = ("pyarrow.dataset:Dataset", "polars:LazyFrame", "datasets:Dataset", "datasets:IterableDataset")
@@ -49,12 +52,12 @@ _ARROW_TYPES = ("pyarrow.dataset:Dataset", "polars:LazyFrame", "datasets:Dataset
 FORMATS = (
     Format("Parquet", "tables.parquet:open_parquet", signatures=(b"PAR1",), suffixes=(".parquet", ".parq", ".pq"), joins_files=True),  # noqa: E501
     Format("CSV", "tables.csv:open_csv", suffixes=_CSV_SUFFIXES, joins_files=True),
-    Format("text", "tables.csv:open_csv", suffixes=(".txt", ".txt.gz")),
+    Format("text", "tables.csv:open_csv", suffixes=_TEXT_SUFFIXES),
     Format(".npy", "arrays.npy:open_npy", signatures=(b"\x93NUMPY",), suffixes=(".npy",), joins_files=True),
     Format(".npz", "arrays.npy:open_npz", suffixes=(".npz",)),
     Format("NetCDF", "arrays.netcdf:open_netcdf", signatures=(b"CDF\x01", b"CDF\x02", b"CDF\x05"), suffixes=(".nc", ".nc4"), joins_files=True),  # noqa: E501
     Format("HDF5", "arrays.hdf5:open_hdf5", signatures=(b"\x89HDF",), suffixes=_HDF5_SUFFIXES),
-    Format("GeoTIFF", "arrays.geotiff:open_geotiff", signatures=(b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), suffixes=(".tif", ".tiff"), joins_files=True),  # noqa: E501
+    Format("GeoTIFF", "arrays.geotiff:open_geotiff", signatures=(b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), suffixes=(".tif", ".tiff", ".jp2", ".vrt"), joins_files=True),  # noqa: E501
     Format("Arrow IPC", "tables.ipc:open_ipc", signatures=(b"ARROW1",), suffixes=(".arrow", ".arrows", ".feather", ".ipc"), joins_files=True),  # noqa: E501
     Format("vector", "arrays.vectors:open_vectors", suffixes=_VECTOR_SUFFIXES, joins_files=True),
     Format("zipped Zarr", "arrays.zarr_store:open_zipped_zarr", suffixes=(".zip",)),
@@ -67,7 +70,7 @@ FORMATS = (
     Format("xarray", "arrays.cubes:open_xarray", types=("xarray:DataArray", "xarray:Dataset")),
     Format("h5py", "arrays.hdf5:open_h5py", types=("h5py:Dataset", "h5py:Group")),
     Format("AnnData", "sparse.anndata:open_anndata_object", types=("anndata:AnnData", "anndata.abc:CSRDataset", "anndata.abc:CSCDataset")),  # noqa: E501
-    Format("1-D series", "arrays.memory:open_memory", types=("pandas:Series", "polars:Series", "pyarrow:ChunkedArray")),
+    Format("column", "tables.series:open_series", types=_SERIES_TYPES),
     Format("Arrow", "tables.streams:open_arrow", types=_ARROW_TYPES, attributes=("__arrow_c_stream__",)),
     Format("tensor", "arrays.memory:open_memory", attributes=("__dlpack__",)),
     Format("sliceable", "arrays.sliceable:open_sliceable", attributes=("shape", "dtype", "__getitem__")),

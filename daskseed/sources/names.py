@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from daskseed.errors import ArgumentError, DataError
 
+_LONGEST_NAME = 120
+
 
 def folded(name: str) -> str:
     """A name without its letter case and outer spaces, in which users' files differ."""
@@ -22,7 +24,9 @@ def positions(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
 
 def listing(names: Sequence[object], most: int = 12) -> str:
     """Names for an error message."""
-    shown = ", ".join(repr(name) for name in names[:most])
+    shown = ", ".join(
+        text if len(text) <= _LONGEST_NAME else f"{text[:_LONGEST_NAME]}…" for text in map(repr, names[:most])
+    )
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
 
 

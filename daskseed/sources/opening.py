@@ -1,5 +1,6 @@
 """Choosing the format for what the user passed."""
 
+import glob
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -7,11 +8,13 @@ from dataclasses import replace
 from typing import Any
 
 from daskseed.errors import ArgumentError, DataError
+from daskseed.extras import require
 from daskseed.files.location import File, Location, for_each, input_names
 from daskseed.sources.formats import FORMATS, Format
-from daskseed.sources.listing import FileWatch, Listing, list_files
+from daskseed.sources.listing import FileWatch, Listing, list_files, natural_order
 from daskseed.sources.names import listing
-from daskseed.sources.options import Options
+from daskseed.sources.options import CSV_OPTIONS, Options
+from daskseed.sources.pieces import concatenated, named
 from daskseed.sources.source import Opened, Source
 
 _SIGNATURE_BYTES = 8
@@ -41,13 +44,17 @@ def _open_paths(locations: Sequence[Location], options: Options) -> Source:
     first = locations[0]
     name = first.name if len(locations) == 1 else f"{first.name} and {len(locations) - 1:,} more"
     with first.reading(name):
-        version = zarr_version(first) if len(locations) == 1 else None
-        if version is None:
-            source = _open_files([list_files(location) for location in locations], name, options)
-        else:
+        stores = _stores(locations)
+        if len(stores) > 1 or (stores and stores[0] is not first):
+            source = concatenated([_open_paths([location], options) for location in stores])
+        elif first.name.rstrip("/").lower().endswith(".lance"):
+            source = _open_lance(first, options)
+        elif len(locations) == 1 and (version := zarr_version(first)):
             from daskseed.sources.arrays.zarr_store import open_zarr_path
 
-            source = open_zarr_path(first, version, options)
+            source = open_zarr_path(first, version, options.for_numbers())
+        else:
+            source = _open_files([list_files(location) for location in locations], name, options)
     origin = replace(
         source.origin,
         name=name,
@@ -57,6 +64,31 @@ def _open_paths(locations: Sequence[Location], options: Options) -> Source:
         reading=first.reading,
     )
     return replace(source, origin=origin)
+
+
+def _stores(locations: Sequence[Location]) -> Sequence[Location]:
+    """If some of the locations are stores, and not files: all of them, with a pattern replaced by its matches."""
+    first = locations[0]
+    if (
+        len(locations) == 1
+        and first.path.endswith(".zarr")
+        and glob.has_magic(first.path)
+        and not first.has(first.path)
+    ):
+        start = first.url.removesuffix(first.path.removeprefix(fixed := re.split(r"[*?\[]", first.path)[0]))
+        found = sorted(first.fs.glob(first.path), key=natural_order)
+        return [Location(start + path.removeprefix(fixed), first.options or None) for path in found]
+    is_named = any(location.name.rstrip("/").lower().endswith((".zarr", ".lance")) for location in locations)
+    return locations if len(locations) > 1 and (is_named or zarr_version(first)) else []
+
+
+def _open_lance(location: Location, options: Options) -> Source:
+    from daskseed.sources.tables.streams import open_arrow
+
+    lance = require("lance", "lance")
+    return open_arrow(
+        lance.dataset(location.url, storage_options=dict(location.options) or None), options.for_numbers()
+    )
 
 
 def zarr_version(location: Location) -> int | None:
@@ -75,17 +107,19 @@ def zarr_version(location: Location) -> int | None:
 
 
 def _open_files(listings: Sequence[Listing], name: str, options: Options) -> Source:
-    found = [_data_files(each) for each in listings]
-    format = _one_format([format for format, _ in found], name)
+    found = [_data_files(each, options) for each in listings]
     files = [file for _, own in found for file in own]
     seen: dict[str, File] = {}
     for file in files:
         if (first := seen.setdefault(file.real_name, file)) is not file:
             cause = "is named twice" if first.path == file.path else f"is the same file as {first.name}"
             raise DataError(f"{file.name} {cause}; name it once.")
-    if len(files) > 1 and not format.joins_files:
-        raise DataError(f"{name} names {len(files):,} {format.name} files, which cannot be joined; pass one of them.")
-    source = format.open(files, options)
+    format = found[0][0]
+    if len(files) == 1 or (format.joins_files and all(own is format for own, _ in found)):
+        source = format.open(files, options)
+    else:
+        groups = [(own, some) for own, all_ in found for some in ([all_] if own.joins_files else [[f] for f in all_])]
+        source = concatenated([named(own.open(some, options), some) for own, some in groups])
     assert isinstance(source, Source)
     is_copied = source.shipped and not source.schema.grid
     watches = [FileWatch(each.location, own, is_copied) for each, (_, own) in zip(listings, found, strict=True)]
@@ -118,34 +152,44 @@ def _by_signature(file: File) -> Format | None:
     return next((format for format in _STORED if start.startswith(format.signatures)), None)
 
 
-def _format_of(file: File) -> Format:
+def _format_of(file: File, options: Options) -> Format:
     if not file.size:
         raise DataError(f"{file.name} is empty; check the path.")
-    named = _by_suffix(file)
+    if file.read(0, 4) == b"FEA1":
+        raise DataError(f"{file.name} is Feather version 1; save it again with pyarrow.feather.write_feather.")
+    by_name = _by_suffix(file)
     signed = _by_signature(file)
-    if named is _BY_NAME["NetCDF"] and signed is _BY_NAME["HDF5"]:
-        return named
-    if format := signed or named:
+    if by_name is _BY_NAME["NetCDF"] and signed is _BY_NAME["HDF5"]:
+        return by_name
+    if format := signed or by_name:
         return format
     if any(file.read(offset, offset + 4) == b"\x89HDF" for offset in _HDF5_OFFSETS):
         return _BY_NAME["HDF5"]
+    if _is_spelt(options):
+        return _BY_NAME["CSV"]
     raise _unknown(file.name)
+
+
+def _is_spelt(options: Options) -> bool:
+    """Whether the options say how text is written."""
+    return not (options.given | options.remembered).isdisjoint(CSV_OPTIONS)
 
 
 def _unknown(name: str) -> DataError:
     known = ", ".join(format.name for format in _STORED if format.name not in ("text", "zipped Zarr"))
-    return DataError(f"{name} is not Zarr, nor {known} data; check the path.")
+    return DataError(f"{name} is not Zarr, nor {known} data; if it is delimited text, give its separator as sep=.")
 
 
-def _data_files(found: Listing) -> tuple[Format, Sequence[File]]:
+def _data_files(found: Listing, options: Options) -> tuple[Format, Sequence[File]]:
     """The format at a path, and its files. In a folder, files of no data format are passed over."""
     name = found.location.name
     if found.is_single:
-        format = _format_of(found.files[0])
+        format = _format_of(found.files[0], options)
         return _BY_NAME["CSV"] if format is _BY_NAME["text"] else format, found.files
     formats = {file: _by_suffix(file) for file in found.files}
     if found.is_pattern:  # it matches what the user means
-        formats = {file: _BY_NAME["CSV"] if format is _BY_NAME["text"] else format for file, format in formats.items()}
+        as_text = (_BY_NAME["text"], *[None] * _is_spelt(options))
+        formats = {file: _BY_NAME["CSV"] if format in as_text else format for file, format in formats.items()}
     # A read-me, or an archive of the parts, may lie beside them.
     if any(format and format.joins_files for format in formats.values()):
         formats = {file: format if format and format.joins_files else None for file, format in formats.items()}
@@ -159,7 +203,7 @@ def _data_files(found: Listing) -> tuple[Format, Sequence[File]]:
         raise DataError(f"{packed[0].name} cannot be read as it is; unpack it, or move it away.")
     files = [file for file, format in formats.items() if format]
     if stores := [file.name.rpartition("/")[0] for file in others if file.path.endswith("/zarr.json") and not files]:
-        raise DataError(f"{name} holds Zarr stores, which cannot be joined; pass one of {listing(stores)}.")
+        raise DataError(f"{name} holds Zarr stores; pass one of {listing(stores)}, or a list of them.")
     if not files:
         raise _unknown(name)
     return _one_format([format for format in formats.values() if format], name), files

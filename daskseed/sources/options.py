@@ -1,7 +1,7 @@
 """What `read` was told about the data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 from daskseed.errors import ArgumentError
@@ -24,6 +24,8 @@ class Options:
 
     component: str | None = None
     columns: tuple[str, ...] | None = None
+    picks: tuple[int, ...] | None = None  # the features' positions, if `columns` was a mask or whole numbers
+    mask_length: int | None = None
     id: tuple[str, ...] | None = None
     weight: str | None = None
     filters: tuple[tuple[Condition, ...], ...] | None = None  # a row must meet all the conditions of any one group
@@ -33,6 +35,7 @@ class Options:
     decimal: str | None = None
     encoding: str | None = None
     nodata: float | Literal[False] | None = None
+    nodata_text: str | None = None  # if `nodata` was text
     absent_chunks: str = "raise"
     missing: str | None = None
     standardize: bool = False
@@ -47,11 +50,21 @@ class Options:
     def allow(self, kind: str, *names: str) -> None:
         """Refuse the options that mean nothing for this kind of data, rather than ignore them."""
         for name in _FOR_SOME_FORMATS:
-            value = getattr(self, name)
+            value = None if name == "columns" and self.picks else getattr(self, name)
             # A model's other options choose among what such data lacks. Its filters would choose rows.
             if value is not None and name not in names and (name not in self.remembered or name == "filters"):
                 remedy = "pass filters=[] to daskseed.read" if name in self.remembered else "leave it out"
                 raise ArgumentError(f"{name}={value!r} does not apply to {kind}; {remedy}.")
+
+    def for_numbers(self) -> "Options":
+        """The options for a format that holds no text."""
+        if self.nodata_text is not None and "nodata" in self.given:
+            raise ArgumentError(f"nodata={self.nodata_text!r} is not a number, and only CSV holds text; give a number.")
+        return self
+
+    def by_names(self, available: Sequence[str]) -> "Options":
+        """The options without `columns`, if those are whole numbers that name nothing, and so are positions."""
+        return replace(self, columns=None) if self.picks and None in positions(self.columns or (), available) else self
 
     def is_asked(self, option: str, available: Sequence[str]) -> bool:
         """Whether to look for the columns that an option names. New data need not have those that a model remembers."""

@@ -1,7 +1,8 @@
 """What a source knows besides its numbers: names, ids and coordinates, and where it came from."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
@@ -28,6 +29,21 @@ class Grid:
     georeference: Mapping[str, Any] | None = None  # a raster's own, as rasterio takes it
 
 
+class Piece(NamedTuple):
+    """One of several sources or files whose rows follow one another."""
+
+    name: str
+    n_rows: int
+
+
+def pieces_of(names: Iterable[str | None], lengths: Iterable[int]) -> tuple[Piece, ...]:
+    """The files that hold some runs of rows."""
+    totals: Counter[str | None] = Counter()
+    for name, length in zip(names, lengths, strict=True):
+        totals[name] += length
+    return tuple(Piece(name, total) for name, total in totals.items() if name)
+
+
 @dataclass(frozen=True, eq=False)
 class Schema:
     """The names of a source's features and rows."""
@@ -42,6 +58,9 @@ class Schema:
     index: Any = None  # the pandas index of rows that are in memory
     has_stored_index: bool = False  # a table's files keep the index that pandas gave its rows
     frame: Any = None  # for a Dask DataFrame: a `PartitionedFrame`
+    pieces: tuple[Piece, ...] = ()
+    piece_sources: tuple[Any, ...] = ()  # the `Source` of each piece, unless they are the files of one
+    is_mapped: bool = False  # the rows come from a function of the user's
 
 
 class Watch(Protocol):

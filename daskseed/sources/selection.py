@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from daskseed.errors import MismatchError
+from daskseed.errors import ArgumentError, MismatchError
 from daskseed.sources.names import listing, positions
+from daskseed.sources.options import Options
 from daskseed.sources.source import Loaded, Loader, Source
 
 
@@ -38,6 +39,23 @@ def select_features(source: Source, features: Sequence[int]) -> Source:
         nonzeros=source.nonzeros and min(source.nonzeros, len(picks)),
         schema=replace(source.schema, columns=names and tuple(names[j] for j in features), other_names=None),
     )
+
+
+def picked(source: Source, options: Options) -> Source:
+    """The source with the features that a mask or positions choose, unless those have been taken as names."""
+    schema = source.schema
+    if options.picks is None or (options.columns and options.columns in (schema.columns, schema.other_names)):
+        return source
+    if "columns" in options.remembered and source.width == len(options.picks):  # they are chosen already
+        return source
+    if options.mask_length not in (None, source.width) or not options.picks:
+        raise ArgumentError(
+            f"columns= is a mask of {options.mask_length:,} values, {len(options.picks):,} of them true, "
+            f"but the data has {source.width:,} features; give a value for each, and at least one that is true."
+        )
+    if outside := [pick for pick in options.picks if not -source.width <= pick < source.width]:
+        raise ArgumentError(f"columns= has the position {outside[0]}, but the data has {source.width:,} features.")
+    return select_features(source, [pick % source.width for pick in options.picks])
 
 
 def match_features(source: Source, names: Sequence[str] | None, width: int, what: str = "model") -> Source:

@@ -109,6 +109,13 @@ class Uncounted:
 Opened: TypeAlias = Source | Uncounted
 
 
+def then(opened: Opened, change: Callable[[Source], Source]) -> Opened:
+    """The data with a change made to its source, as soon as that is known."""
+    if isinstance(opened, Uncounted):
+        return Uncounted(opened.counts, lambda counts: then(opened.finish(counts), change))
+    return change(opened)
+
+
 def bytes_per_row(stored_type: np.dtype, width: int, nonzeros: float | None = None) -> float:
     itemsize = float_type(stored_type).itemsize
     # A sparse row has a 4-byte index for each value, and an 8-byte pointer.
@@ -120,7 +127,7 @@ def check_numbers(dtype: np.dtype, what: str = "the data") -> None:
         raise ArgumentTypeError(
             f"Complex data not supported: {what} is {dtype}; pass its real and imaginary parts as columns."
         )
-    if dtype.kind not in "biuf":
+    if dtype.kind not in "biuf" and not dtype.name.startswith(("bfloat", "float8")):
         raise ArgumentTypeError(f"{what} is not numeric: it has type {dtype}; convert it to numbers.")
 
 

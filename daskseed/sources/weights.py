@@ -15,8 +15,9 @@ from daskseed.sources.arrays.memory import as_array
 from daskseed.sources.formats import is_a
 from daskseed.sources.names import listing
 from daskseed.sources.opening import is_path, zarr_version
+from daskseed.sources.pieces import Weighed, concatenated
 from daskseed.sources.plan import block_rows
-from daskseed.sources.schema import Grid
+from daskseed.sources.schema import Grid, Schema
 from daskseed.sources.source import Opened, Source, Uncounted, check_numbers
 
 _NAME = "sample_weight"
@@ -27,6 +28,14 @@ def open_weights(weights: Any, source: Source) -> Opened:
     """One weight for each row of the source, in row order, as a source of one column."""
     if isinstance(weights, Source):
         return weights
+    if isinstance(weights, Weighed):
+        opened = [open_weights(piece.weights, piece) for piece in weights.sources]
+        known = [
+            replace(own, schema=Schema(), weights=None, missing="raise") for own in opened if isinstance(own, Source)
+        ]
+        if len(known) < len(opened):
+            raise ArgumentError("the weights of a piece have an unknown length; call compute_chunk_sizes() on them.")
+        return concatenated(known)
     grid = source.schema.grid
     if is_a(weights, "dask.dataframe:Series") and source.schema.index is not None:  # the data is in memory too
         return Uncounted(weights, lambda series: open_weights(series, source))

@@ -31,6 +31,10 @@ _OPTIONS = ("component", "columns", "feature_dim", "weight")
 
 def described(raw: Any) -> Any:
     """A dataset that was opened with ``decode_cf=False``, with its coordinates decoded and its values as stored."""
+    for variable in raw.variables.values():
+        # xarray refuses a `grid_mapping` that is a description, and names no variable.
+        if not set(str(variable.attrs.get("grid_mapping", "")).replace(":", " ").split()) <= set(raw.variables):
+            del variable.attrs["grid_mapping"]
     cube = xarray.decode_cf(raw, mask_and_scale=False, decode_times=False, decode_timedelta=False, decode_coords="all")
     coordinates = cube.coords.to_dataset()
     # xarray's usual nanoseconds end in 2262. Units such as "months since 1960" have no calendar, and stay numbers.
@@ -155,10 +159,12 @@ def _grid(cube: Any, variables: Sequence[Any], dims: Sequence[Any], feature_dims
         coordinates = coordinates.assign_coords({mapping: cube.variables[mapping]})
         crs["grid_mapping"] = mapping
     one_row = None
-    if len(variables) == 1 and feature_dims:
+    if feature_dims and all(set(feature_dims) <= set(variable.dims) for variable in variables):
         shape = [first.sizes[dim] for dim in feature_dims]
         along = {name: values for name, values in first.coords.items() if set(values.dims) <= set(feature_dims)}
         one_row = xarray.DataArray(np.broadcast_to(0, shape), along, feature_dims, first.name)
+        if len(variables) > 1:
+            one_row = one_row.rename(None).expand_dims(variable=[str(variable.name) for variable in variables])
     return Grid(tuple(dims), coordinates.drop_dims(feature_dims, errors="ignore").coords, crs, one_row)
 
 
@@ -177,6 +183,7 @@ def open_cube(
 ) -> Source:
     """Choose the variables of a Dataset, and lay them side by side."""
     options.allow("a cube", *_OPTIONS)
+    options = options.by_names(list(map(str, cube.data_vars)))
     variables = _choose_variables(cube, options)
     feature_dims = _feature_dims(variables, options)
     dims = [dim for dim in variables[0].dims if dim not in feature_dims]

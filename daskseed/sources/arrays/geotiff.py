@@ -1,4 +1,4 @@
-"""GeoTIFF and COG through rasterio: one file of many bands, or several files whose bands lie side by side."""
+"""GeoTIFF, JPEG 2000 and VRT through rasterio. Files on one grid are its bands, and those apart are tiles."""
 
 import posixpath
 import threading
@@ -19,6 +19,7 @@ from daskseed.sources.arrays.packing import packing_of
 from daskseed.sources.arrays.stored import StoredArray, absent_error, absent_rule, stored_source
 from daskseed.sources.names import listing, positions
 from daskseed.sources.options import Options
+from daskseed.sources.pieces import concatenated, named
 from daskseed.sources.plan import Region, cells, within
 from daskseed.sources.schema import Grid, Schema
 from daskseed.sources.source import SKIP_BY_DEFAULT, Source, check_not_empty, check_numbers
@@ -28,6 +29,9 @@ xarray = require("xarray", "raster")
 
 # Each tile is read once, so GDAL's cache, 5% of the machine's memory by default, would only grow.
 _CACHE_MEGABYTES = 32
+_DRIVERS = {".jp2": "JP2OpenJPEG", ".vrt": "VRT"}
+# Files that share more than this of their area are no tiles of a mosaic.
+_MOST_OVERLAP = 0.5
 _SAME_PLACE = 1e-3  # of a pixel
 
 
@@ -41,12 +45,19 @@ def _without_place_warning() -> Iterator[None]:
         yield
 
 
+def _driver(file: File) -> str:
+    driver = _DRIVERS.get(posixpath.splitext(file.name)[1].lower(), "GTiff")
+    if driver == "VRT" and file.remote:
+        raise DataError(f"{file.name} is a VRT at a URL, whose own files cannot be followed; pass those files.")
+    return driver
+
+
 @contextmanager
 def _opened(file: File, sidecars: Mapping[str, File], is_placed: bool = False) -> Iterator[Any]:
     served = gdal_files.serving(file, sidecars) if file.remote else nullcontext()
     with file.reading(), served as opener, rasterio.Env(GDAL_CACHEMAX=_CACHE_MEGABYTES * 2**20):
         with nullcontext() if is_placed else _without_place_warning():
-            raster = rasterio.open(gdal_files.NAME if opener else file.path, driver="GTiff", opener=opener)
+            raster = rasterio.open(gdal_files.NAME if opener else file.path, driver=_driver(file), opener=opener)
         with raster:
             yield raster
 
@@ -78,7 +89,9 @@ class _Bands(StoredArray):
         packing = packing_of(declared, self.dtype, options.nodata, (len(bands), 1, 1))
         self.layout = Layout((1, 2), (0,), (len(bands),), self.dtype, packing)
         self._fill = raster.nodata or 0
-        self._absent_rule = absent_rule(options, self._fill, self.dtype, packing)
+        self._absent_rule = (
+            absent_rule(options, self._fill, self.dtype, packing) if raster.driver == "GTiff" else "fill"
+        )
         self.has_gaps = self._absent_rule == "skip"
 
     def read(self, region: Region) -> tuple[np.ndarray, list[Region]]:
@@ -137,7 +150,8 @@ def _check_same_grid(file: File, raster: Any, first_file: File, first: dict[str,
         return
     raise DataError(
         f"{file.name} is on another grid than {first_file.name}: it has {difference}; "
-        "resample the files to one grid, such as with gdalwarp, or pass only those that share one."
+        "resample the files to one grid, such as with gdalwarp, to have them as bands; "
+        "or pass a list of what daskseed.read gives for each, to have their pixels one after another."
     )
 
 
@@ -190,6 +204,27 @@ def _grid(profile: dict[str, Any], names: Sequence[str]) -> Grid:
     return Grid(("y", "x"), xarray.Coordinates(coordinates), {"grid_mapping": "spatial_ref"}, one_row, placed)
 
 
+def _tiles(files: Sequence[File], sidecars: Mapping[File, Mapping[str, File]]) -> list[list[File]]:
+    """The files by the ground that they cover. Those of a tile must then be on one grid."""
+    places: list[tuple[Any, np.ndarray]] = []
+    tiles: list[list[File]] = []
+    for file in files:
+        with _opened(file, sidecars[file]) as raster:
+            crs, box = raster.crs, np.sort(np.reshape(raster.bounds, (2, 2)), axis=0)
+            # One band in another projection may well cover the same ground.
+            is_unclear = raster.count == 1
+        for (other_crs, other), tile in zip(places, tiles, strict=True):
+            shared = np.maximum(np.minimum(box[1], other[1]) - np.maximum(box[0], other[0]), 0).prod()
+            overlaps = shared > _MOST_OVERLAP * min(np.ptp(box, axis=0).prod(), np.ptp(other, axis=0).prod())
+            if overlaps if crs == other_crs else is_unclear:
+                tile.append(file)
+                break
+        else:
+            places.append((crs, box))
+            tiles.append([file])
+    return tiles
+
+
 def open_geotiff(files: Sequence[File], options: Options) -> Source:
     options.allow("a GeoTIFF", "columns", "feature_dim", "weight")
     if options.feature_dim not in (None, ("band",), (0,)):
@@ -199,7 +234,10 @@ def open_geotiff(files: Sequence[File], options: Options) -> Source:
     sidecars = dict(
         zip(files, for_each(lambda file: gdal_files.sidecars_of(file) if file.remote else {}, files), strict=True)
     )
+    if len(files) > 1 and len(tiles := _tiles(files, sidecars)) > 1:
+        return concatenated([named(open_geotiff(tile, options), tile) for tile in tiles])
     described = []
+    inputs: list[str] = []
     profile: dict[str, Any] = {}
     for number, file in enumerate(files):
         with _opened(file, sidecars[file]) as raster:
@@ -209,6 +247,7 @@ def open_geotiff(files: Sequence[File], options: Options) -> Source:
                 )
             profile = profile or raster.meta | {"res": raster.res, "gcps": raster.gcps, "rpcs": raster.rpcs}
             _check_same_grid(file, raster, files[0], profile)
+            inputs += raster.files if raster.driver == "VRT" else []
             bands = [band for band in raster.indexes if band not in _alphas(raster)]
             described += [(number, band, raster.descriptions[band - 1]) for band in bands]
     names = _band_names(files, described)
@@ -230,4 +269,5 @@ def open_geotiff(files: Sequence[File], options: Options) -> Source:
         weights = source_of(_chosen(names, replace(options, columns=(str(options.weight),))))
     own = tuple(names[j] for j in places)
     schema = Schema(own, other_names=tuple(str(j + 1) for j in places), grid=_grid(profile, own))
-    return replace(source, schema=schema, weights=weights, missing=SKIP_BY_DEFAULT)
+    origin = replace(source.origin, inputs=tuple(inputs))
+    return replace(source, schema=schema, origin=origin, weights=weights, missing=SKIP_BY_DEFAULT)

@@ -10,7 +10,7 @@ from daskseed.errors import DataError
 from daskseed.sources.arrays.cubes import Pack, cube_weights, open_cube, xarray
 from daskseed.sources.arrays.layout import Layout
 from daskseed.sources.arrays.packing import Packing
-from daskseed.sources.arrays.stored import FileOfRow, Joined, StoredArray, stored_source
+from daskseed.sources.arrays.stored import Joined, StoredArray, in_files, stored_source
 from daskseed.sources.names import listing
 from daskseed.sources.options import Options
 from daskseed.sources.plan import Region
@@ -192,4 +192,4 @@ def open_joined(files: Sequence[CubeFile], options: Options, kind: str, pack: Pa
     if source.schema.grid is None or source.schema.grid.dims != (dim,):
         return source
     starts = np.cumsum([0, *(file.cube.sizes[dim] for file in files)])
-    return replace(source, load_ids=FileOfRow([file.name for file in files], starts))
+    return in_files(source, [file.name for file in files], starts)

@@ -50,15 +50,20 @@ class Layout:
         return np.asanyarray(values.transpose(self.row_axes + self.feature_axes).reshape(-1, self.width))
 
 
+def one_axis_error(shape: Sequence[int]) -> DataError:
+    # scikit-learn's checks look for this wording.
+    return DataError(
+        f"the data is {len(shape)}-D, with shape {tuple(shape)}, but must be rows × features. Reshape your data: "
+        "X.reshape(1, -1) makes it one row, and X.reshape(-1, 1) makes each value a row."
+    )
+
+
 def plain_layout(shape: Sequence[int], dtype: np.dtype, feature_dims: Sequence[str | int] | None) -> Layout:
     """The layout of an array whose axes have no names."""
     check_numbers(dtype)
     ndim = len(shape)
     if ndim < 2:
-        raise DataError(
-            f"the data is {ndim}-D, with shape {tuple(shape)}, but must be rows × features. "
-            "Reshape your data: X.reshape(-1, 1) makes each value a row."
-        )
+        raise one_axis_error(shape)
     if feature_dims is None and ndim > 2:
         raise DataError(
             f"the data is {ndim}-D, with shape {tuple(shape)}; "

@@ -26,7 +26,8 @@ def as_array(values: Any, what: str = "the data") -> np.ndarray:
     if array.dtype != object:
         return array
     try:
-        return array.astype(np.float64)
+        holds_vectors = array.ndim == 1 and len(array) and np.ndim(array[0])
+        return np.stack(list(array)) if holds_vectors else array.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ArgumentTypeError(f"{what} is not numeric ({error}); convert it to numbers.") from error
 

@@ -12,7 +12,7 @@ import scipy.sparse
 from daskseed.errors import DataError, StoreError
 from daskseed.files.location import File, for_each
 from daskseed.sources.arrays.memory import as_cube, bare_layout, open_memory
-from daskseed.sources.arrays.stored import FileOfRow, Joined, StoredArray, stored_source
+from daskseed.sources.arrays.stored import Joined, StoredArray, in_files, stored_source
 from daskseed.sources.names import choose_component
 from daskseed.sources.options import Options
 from daskseed.sources.plan import Region
@@ -84,7 +84,7 @@ def joined_source(kind: str, parts: Sequence[RawArray], options: Options, axis: 
     source = as_cube(stored_source(kind, [array], [layout]), layout)
     if layout.row_axes != (axis,):
         return source
-    return replace(source, load_ids=FileOfRow([part.file.name for part in parts], array.starts))
+    return in_files(source, [part.file.name for part in parts], array.starts)
 
 
 def open_npy(files: Sequence[File], options: Options) -> Source:

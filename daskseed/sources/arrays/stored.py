@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from daskseed.sources.arrays.layout import JoinArrays, Layout, joint_format
 from daskseed.sources.arrays.packing import Packing
 from daskseed.sources.options import Options
 from daskseed.sources.plan import Chunks, Region, block_rows, extents, largest_chunk, plan_blocks
-from daskseed.sources.schema import Origin, RowIds, Watch
+from daskseed.sources.schema import Origin, Piece, RowIds, Watch
 from daskseed.sources.source import Loaded, Source, bytes_per_row
 
 ABSENT_ADVICE = 'pass absent_chunks="fill" to daskseed.read, or absent_chunks="skip" to leave out its rows'
@@ -98,7 +98,7 @@ def _with(items: tuple[Any, ...], place: int, item: Any) -> tuple[Any, ...]:
 
 
 @dataclass(frozen=True, eq=False)
-class FileOfRow:
+class _FileOfRow:
     """Gives each row's file and its row in it, for files that are joined along the only row axis."""
 
     names: Sequence[str]
@@ -108,6 +108,11 @@ class FileOfRow:
         rows = np.arange(region[0].start, region[0].stop)
         files = self.starts.searchsorted(rows, "right") - 1
         return RowIds({}, np.array(self.names, object)[files], rows - self.starts[files])
+
+
+def in_files(source: Source, names: Sequence[str], starts: np.ndarray) -> Source:
+    pieces = tuple(map(Piece, names, np.diff(starts).tolist()))
+    return replace(source, load_ids=_FileOfRow(names, starts), schema=replace(source.schema, pieces=pieces))
 
 
 @dataclass(frozen=True)

@@ -68,8 +68,13 @@ def open_zipped_zarr(files: Sequence[File], options: Options) -> Source:
     if not marks:
         raise DataError(f"{file.name} is a zip archive that holds no Zarr store; unpack it.")
     root = min(marks, key=lambda name: name.count("/")).rpartition("/")[0]
-    node = zarr.open(ZipStore(file.path, mode="r"), path=root, mode="r")
-    return _open(_unconsolidated(node, file.location), file.location, options)
+    store = ZipStore(file.path, mode="r")
+    try:
+        node: Any = zarr.open_array(store, path=root, mode="r")
+    except (FileNotFoundError, NodeTypeValidationError):
+        # Consolidated metadata can be out of date, and fails as a whole for one array of an unknown type.
+        node = zarr.open_group(store, path=root, mode="r", use_consolidated=False)
+    return _open(node, file.location, options)
 
 
 def open_zarr_object(node: Any, options: Options) -> Source:
@@ -122,7 +127,8 @@ def _open(node: Any, location: Location, options: Options) -> Source:
         options.allow("a sparse matrix")
         return _as_converted(node, open_matrix(node, location.name, options, store))
     within = replace(options, component=None)
-    if options.component is not None and isinstance(chosen := node.get(options.component.strip("/")), zarr.Group):
+    chosen = None if options.component is None else node.get(options.component.strip("/"))
+    if isinstance(chosen, zarr.Group) or (chosen is not None and not _dimensions(chosen)):
         return _open(chosen, location, within)
     if _is_cube(node) and "/" not in (options.component or "").strip("/"):
         return _open_cube(node, location, options)

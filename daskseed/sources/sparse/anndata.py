@@ -11,15 +11,17 @@ from dask.task_spec import List
 from daskseed.errors import ArgumentError, ArgumentTypeError, DataError, StoreError
 from daskseed.extras import require
 from daskseed.kernels.rows import float_type
+from daskseed.sources.arrays.layout import value_layout
 from daskseed.sources.arrays.memory import bare_layout
 from daskseed.sources.arrays.packing import Packing
 from daskseed.sources.arrays.stored import StoredArray, stored_source
+from daskseed.sources.formats import is_a
 from daskseed.sources.names import listing, positions
 from daskseed.sources.options import Options
 from daskseed.sources.plan import Region, largest_chunk
 from daskseed.sources.schema import Origin, RowIds, Schema
 from daskseed.sources.selection import select_features
-from daskseed.sources.source import Loaded, Loader, Opened, Source, check_not_empty, check_numbers
+from daskseed.sources.source import Loaded, Loader, Opened, Source, check_not_empty, check_numbers, then
 from daskseed.sources.sparse.matrices import POINTERS_AT_ONCE, plan_by_nonzeros, sparse_packing, without_no_data
 
 Store: TypeAlias = Callable[..., StoredArray]
@@ -86,6 +88,8 @@ def open_matrix(item: Any, name: str, options: Options, store: Store) -> Source:
         layout = bare_layout(item, options)
         return stored_source("AnnData", [store(item, layout.packing)], [layout])
     encoding = _text(item.attrs.get("encoding-type"))
+    if encoding == "dataframe":
+        return _open_frame(item, name, store)
     if encoding == "csc_matrix":
         raise DataError(
             f"{name} is stored as CSC, by columns, and cannot be read by rows; write it again after .tocsr()."
@@ -112,6 +116,16 @@ def open_matrix(item: Any, name: str, options: Options, store: Store) -> Source:
         remote=data.remote,
         has_gaps=data.has_gaps,
     )
+
+
+def _open_frame(frame: Any, name: str, store: Store) -> Source:
+    columns = tuple(map(_text, frame.attrs["column-order"]))
+    for column in columns:
+        check_numbers(getattr(frame[column], "dtype", np.dtype(object)), f"column {column!r} of {name}")
+    check_not_empty(1, len(columns))
+    arrays = [store(frame[column]) for column in columns]
+    source = stored_source("AnnData", arrays, [value_layout(1, array.dtype) for array in arrays])
+    return replace(source, schema=Schema(columns))
 
 
 def is_anndata(group: Any) -> bool:
@@ -152,12 +166,13 @@ def _no_component(name: str, names: Sequence[str]) -> ArgumentError:
 def _with_genes(source: Source, genes: Sequence[str] | None, options: Options) -> Source:
     """The source with its genes' names, and only those that `columns` picks."""
     source = replace(source, schema=replace(source.schema, columns=None if genes is None else tuple(genes)))
-    if options.columns is None or "columns" in options.remembered:
+    wanted = options.by_names(genes or ()).columns
+    if wanted is None or "columns" in options.remembered:
         return source
     if genes is None:
         raise ArgumentError(f"component={options.component!r} has no genes for columns= to pick; use X or a layer.")
-    places = positions(options.columns, genes)
-    if unknown := [name for name, place in zip(options.columns, places, strict=True) if place is None]:
+    places = positions(wanted, genes)
+    if unknown := [name for name, place in zip(wanted, places, strict=True) if place is None]:
         raise ArgumentError(
             f"columns= names {listing(unknown)}, which the AnnData lacks or has twice; its genes are {listing(genes)}."
         )
@@ -173,11 +188,12 @@ def open_anndata(root: Any, options: Options, store: Store) -> Source:
             name, names + [f"{group}/{key}" for group in _GROUPS if group in root for key in root[group]]
         )
     source = open_matrix(root[name], name, options, store)
+    own_columns = source.schema.columns
     if "obs" in root and _index(root["obs"]).shape == (source.n_rows,):
         cells = _StoredNames(_cell_column(root["obs"].attrs["_index"]), store(_index(root["obs"])))
         source = replace(source, load_ids=cells, schema=Schema(id_names=(cells.column,), ids_are_optional=True))
     table = _gene_table(name)
-    genes = None if table is None or table not in root else list(map(_text, _index(root[table])[:].tolist()))
+    genes = own_columns if table is None or table not in root else list(map(_text, _index(root[table])[:].tolist()))
     return _with_genes(source, genes, options)
 
 
@@ -215,21 +231,26 @@ def open_anndata_object(data: Any, options: Options) -> Opened:
             name,
             [key for key, holder in holders.items() if holder is not None and holder.X is not None] + list(matrices),
         )
+    matrix = matrix.to_memory() if is_a(matrix, "anndata.experimental.backed:Dataset2D") else matrix
     plain = Options(nodata=options.nodata, absent_chunks=options.absent_chunks)
     if data.isbacked and name in holders:
-        source = open_source(data.filename, replace(plain, component=name))
+        opened = open_source(data.filename, replace(plain, component=name))
     else:
-        source = open_source(matrix.to_numpy() if hasattr(matrix, "to_numpy") else matrix, plain)
-    if not isinstance(source, Source):
-        raise ArgumentTypeError(f"{name} has chunks of unknown size; call compute_chunk_sizes() on it.")
+        opened = open_source(matrix.to_numpy() if hasattr(matrix, "to_numpy") else matrix, plain)
     table = _gene_table(name)
-    genes = None if table is None else list(map(str, (data.raw if table == "raw/var" else data).var_names))
+    own = getattr(matrix, "columns", None) if table is None else (data.raw if table == "raw/var" else data).var_names
+    genes = None if own is None else list(map(str, own))
     weights = None
-    if options.is_asked("weight", list(map(str, data.obs))):
-        if options.weight not in data.obs:
-            raise ArgumentError(f"obs has no column {options.weight!r}; give weight= one of {listing(list(data.obs))}.")
+    if options.is_asked("weight", list(map(str, data.obs.columns))):
+        if options.weight not in data.obs.columns:
+            raise ArgumentError(
+                f"obs has no column {options.weight!r}; give weight= one of {listing(list(data.obs.columns))}."
+            )
         weights = data.obs[options.weight].to_numpy()
-    return _with_genes(replace(_with_cells(source, data.obs_names), weights=weights), genes, options)
+    cells = data.obs_names
+    return then(
+        opened, lambda source: _with_genes(replace(_with_cells(source, cells), weights=weights), genes, options)
+    )
 
 
 def _with_cells(source: Source, names: Any) -> Source:

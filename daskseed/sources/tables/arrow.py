@@ -21,6 +21,14 @@ def _storage(kind: Any) -> Any:
     return getattr(kind, "storage_type", kind)
 
 
+def _is_spark_vector(kind: Any) -> bool:
+    return bool(pa.types.is_struct(kind) and set(kind.names) == {"type", "size", "indices", "values"})
+
+
+def _is_bfloat16(kind: Any) -> bool:
+    return getattr(kind, "extension_name", "") == "lance.bfloat16"
+
+
 def plain_type(kind: Any) -> Any:
     """A type without its dictionary or views, which not every Arrow function takes."""
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
@@ -43,9 +51,11 @@ def take(table: Any, rows: np.ndarray) -> Any:
 
 def describe(name: str, kind: Any, is_index: bool = False) -> Column:
     """A column's description. A list of variable length has width 0 until a row of it is seen."""
-    kind = _storage(kind)
+    if _is_spark_vector(kind := _storage(kind)):
+        return Column(name, np.dtype(np.float64), is_list=True, width=0, is_index=is_index)
     is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-    item = kind.value_type if is_list else kind
+    item = kind.value_type if is_list or pa.types.is_dictionary(kind) else kind
+    item = pa.float32() if _is_bfloat16(item) else item
     dtype: np.dtype | None = None
     if pa.types.is_integer(item) or pa.types.is_floating(item) or pa.types.is_boolean(item):
         dtype = np.dtype(item.to_pandas_dtype())
@@ -84,11 +94,30 @@ def agreed(roles: Roles, name: str, schema: Any, first: Any, options: Options, a
     return replace(roles, features=tuple(features))
 
 
+def _lengths(lists: Any) -> Any:
+    if not _is_spark_vector(lists.type):
+        return compute.list_value_length(lists)
+    # Only a sparse vector states its size.
+    size, values = (compute.struct_field(lists, name) for name in ("size", "values"))
+    return compute.coalesce(size, compute.list_value_length(values))
+
+
+def _spark_rows(vectors: Any, width: int) -> np.ndarray:
+    kinds, indices, values = (compute.struct_field(vectors, name) for name in ("type", "indices", "values"))
+    is_dense = np.asarray(kinds) == 1
+    rows = np.zeros((len(vectors), width))
+    rows[is_dense] = _numbers(compute.list_flatten(values.filter(is_dense))).reshape(-1, width)
+    indices, values = (column.filter(~is_dense) for column in (indices, values))
+    owners = np.repeat(np.flatnonzero(~is_dense), np.asarray(compute.list_value_length(indices)))
+    rows[owners, np.asarray(compute.list_flatten(indices))] = _numbers(compute.list_flatten(values))
+    return rows
+
+
 def _first_length(lists: Any) -> int:
     """The length of the first list that is neither null nor empty; 0 if there is none."""
     if pa.types.is_null(lists.type):
         return 0
-    lengths = compute.list_value_length(lists.cast(_storage(lists.type))).fill_null(0).to_numpy()
+    lengths = _lengths(lists.cast(_storage(lists.type))).fill_null(0).to_numpy()
     return int(lengths[np.argmax(lengths > 0)]) if len(lengths) else 0
 
 
@@ -109,6 +138,11 @@ def table_values(table: Any, roles: Roles, first_row: int) -> np.ndarray:
 
 
 def _numbers(values: Any) -> np.ndarray:
+    if _is_bfloat16(values.type):  # it is the upper half of a float32
+        halves = pa.chunked_array([values] if isinstance(values, pa.Array) else values).combine_chunks().storage
+        bits = np.asarray(halves.view(pa.uint16()).fill_null(0x7FC0))
+        return (bits.astype(np.uint32) << 16).view(np.float32)
+    values = plain(values) if pa.types.is_dictionary(values.type) else values
     if pa.types.is_decimal(values.type) or (values.null_count and not pa.types.is_floating(values.type)):
         values = values.cast(pa.float64(), safe=False)
     return np.asarray(values.to_numpy(zero_copy_only=False))
@@ -122,18 +156,19 @@ def column_values(values: Any, column: Column, first_row: int) -> np.ndarray:
         return np.full((len(values), column.width), np.nan)
     values = values.cast(_storage(values.type))
     # Flattening would hide null and ragged rows.
-    lengths = compute.list_value_length(values).fill_null(-1).to_numpy()
+    lengths = _lengths(values).fill_null(-1).to_numpy()
     present = lengths >= 0
     if (ragged := np.flatnonzero(present & (lengths != column.width))).size:
         raise DataError(
             f"column {column.name!r} is ragged: row {first_row + ragged[0]} has {lengths[ragged[0]]} values, "
             f"but the first has {column.width}; give every row the same number."
         )
-    rows = (
-        _numbers(compute.list_flatten(values)).reshape(-1, column.width)
-        if present.any()
-        else np.empty((0, column.width))
-    )
+    if not present.any():
+        rows = np.empty((0, column.width))
+    elif _is_spark_vector(values.type):
+        rows = _spark_rows(values.filter(present), column.width)
+    else:
+        rows = _numbers(compute.list_flatten(values)).reshape(-1, column.width)
     if present.all():
         return rows
     whole = np.full((len(lengths), column.width), np.nan, np.result_type(rows.dtype, np.float32))

@@ -26,6 +26,8 @@ _ID_NAME = re.compile(
 # A column counts upward if it takes this many steps of 1, or this many whole steps of any size.
 _UNIT_STEPS = 7
 _WHOLE_STEPS = 50
+_LEAST_LARGE_ID = 100
+_YEARS = (1500, 2500)
 
 
 @dataclass(frozen=True)
@@ -133,18 +135,33 @@ def _refuse_text(chosen: Sequence[Column], remedy: str) -> None:
         raise DataError(f"column {text[0].name!r} holds {text[0].kind}, not numbers; {remedy}.{others}")
 
 
+def may_be_id(column: Column) -> bool:
+    """Whether a column's first values must be looked at."""
+    is_whole = column.dtype is not None and column.dtype.kind in "iu"
+    return (
+        column.dtype is not None and not column.is_list and (is_whole or bool(_ID_NAME.fullmatch(column.name.strip())))
+    )
+
+
 def _refuse_ids(chosen: Sequence[Column], head: Callable[[Column], np.ndarray], remedy: str) -> None:
-    for column in chosen:
-        is_whole = column.dtype is not None and column.dtype.kind in "iu"
-        if not column.is_list and (_ID_NAME.fullmatch(column.name.strip()) or (is_whole and _counts_up(head(column)))):
+    """An id has the name of one, and the values too: whole numbers that are large or seldom repeat."""
+    for column in filter(may_be_id, chosen):
+        values = np.asarray(head(column), np.float64)
+        values = values[np.isfinite(values)]
+        if not len(values) or (values % 1).any():
+            continue
+        is_varied = len(np.unique(values)) > max(len(values) / 2, 2) or values.max() >= _LEAST_LARGE_ID
+        are_years = _YEARS[0] <= values.min() and values.max() <= _YEARS[1]
+        if (is_varied and _ID_NAME.fullmatch(column.name.strip())) or (_counts_up(values) and not are_years):
             raise DataError(f"column {column.name!r} looks like an id; {remedy}.")
 
 
 def choose_roles(columns: Sequence[Column], options: Options, head: Callable[[Column], np.ndarray]) -> Roles:
-    """``head(column)`` gives the first values of a column of whole numbers."""
+    """``head(column)`` gives the first values of a column that `may_be_id`."""
     if repeated := [name for name, count in Counter(column.name for column in columns).items() if count > 1]:
         raise DataError(f"the table has more than one column named {listing(repeated)}; rename them.")
     available = [column.name for column in columns]
+    options = options.by_names(available)
     ids = _find(options.id or (), columns, "id") if options.is_asked("id", available) else []
     weight = _find([str(options.weight)], columns, "weight")[0] if options.is_asked("weight", available) else None
     if weight is not None and (weight.dtype is None or weight.is_list):

@@ -23,9 +23,17 @@ from daskseed.files.location import File
 from daskseed.sources.names import listing, positions
 from daskseed.sources.options import CSV_OPTIONS, TABLE_OPTIONS, Options
 from daskseed.sources.source import Source, check_not_empty
-from daskseed.sources.tables.arrow import compute, pa
-from daskseed.sources.tables.columns import Roles, choose_roles
-from daskseed.sources.tables.csv_layout import MISSING, WHITESPACE, CsvLayout, find_layout, is_number
+from daskseed.sources.tables.arrow import column_values, compute, pa
+from daskseed.sources.tables.columns import Column, Roles, choose_roles
+from daskseed.sources.tables.csv_layout import (
+    MISSING,
+    THOUSANDS,
+    WHITESPACE,
+    CsvLayout,
+    find_layout,
+    is_number,
+    words_of,
+)
 from daskseed.sources.tables.filters import matching_rows, only_match_text
 from daskseed.sources.tables.spool import Batch, spooled_source
 
@@ -36,6 +44,7 @@ _HEAD_LINES = 1000
 _LEAST_HEAD_LINES = 30
 _HEAD_CHARACTERS = 2**18
 _PARSED_CHARACTERS = 2**22
+_LONGEST_MARK = 3
 _LAST_LINE = "\0end"
 _WORDS = {**dict.fromkeys(MISSING, "nan"), "true": "1", "false": "0"}
 
@@ -142,7 +151,10 @@ class _Text(io.RawIOBase):
             text = self._rest
             self._rest = ""
         elif self._layout.sep == WHITESPACE:  # Arrow splits at one character
-            text = "".join("\t".join(line.split()) + "\n" for line in text.splitlines())
+            text = "".join(
+                "\t".join(words_of(line)) + "\n"
+                for line in re.split("\r\n?|\n", text.removesuffix("\n").removesuffix("\r"))
+            )
             text = re.sub(r'(?<!\S)"([^\s"]*)"(?!\S)', r"\1", text) if '"' in text else text
         elif self._layout.has_space_before_quotes:
             text = re.sub(f'(?<={re.escape(self._layout.sep)}) +"', '"', text)
@@ -245,6 +257,13 @@ def _as_numbers(texts: Any, decimal: str) -> Any:
         return compute.coalesce(meanings, texts).cast(pa.float64())
 
 
+def _with_gaps(cells: Any, places: Sequence[int], mark: str | None) -> Any:
+    for j in places if mark is not None else ():
+        is_gap = compute.equal(compute.utf8_trim_whitespace(cells.column(j)), mark)
+        cells = cells.set_column(j, str(j), compute.if_else(is_gap, "nan", cells.column(j)))
+    return cells
+
+
 def _numbers(cells: Any, places: Sequence[int], layout: CsvLayout, file: File, rows: np.ndarray) -> np.ndarray:
     """Some columns as rows × columns of float64. They are cast as one, since there may be thousands."""
     try:
@@ -269,7 +288,12 @@ def _not_a_number(cells: Any, places: Sequence[int], layout: CsvLayout, file: Fi
     if "\n" in word:
         return _open_quote(file, f" in row {rows[row]}")
     remedy = "correct it" + (", or give the header's line as header=" if not rows[row] else "")
-    remedy += ", or give the decimal mark as decimal=" if is_number(word.strip()) else ""
+    if THOUSANDS.fullmatch(word.strip()):
+        remedy = "save the file without thousands separators"
+    elif is_number(word.strip()):
+        remedy += ", or give the decimal mark as decimal="
+    elif len(word) <= _LONGEST_MARK:
+        remedy += f', or pass nodata="{word.strip()}" if it marks a gap'
     return DataError(
         f"row {rows[row]}, column {layout.names[j]!r} of {file.name} holds {word!r}, which is not a number; {remedy}."
     )
@@ -280,10 +304,26 @@ def _batches(file: File, layout: CsvLayout, roles: Roles, options: Options) -> I
     place = {name: j for name, j in zip(names, positions(names, layout.names), strict=True) if j is not None}
     codes = [name for name in roles.filter_names if name in roles.ids or layout.holds_codes(place[name])]
     codes = [name for name in codes if only_match_text(roles.filters or (), name)]
+    has_vectors = any(column.is_list for column in roles.features)
     first_row = 0
 
     def numbers(names: Sequence[str]) -> np.ndarray:
-        return _numbers(cells, [place[name] for name in names], layout, file, rows)
+        places = [place[name] for name in names]
+        return _numbers(_with_gaps(cells, places, options.nodata_text), places, layout, file, rows)
+
+    def vectors(column: Column) -> np.ndarray:
+        if not column.is_list:
+            return numbers([column.name])
+        texts = compute.utf8_trim(cells.column(place[column.name]), "[] \t\r\n")
+        lists = compute.ascii_split_whitespace(compute.replace_substring(texts, ",", " "))
+        try:
+            lists = compute.if_else(_is_filled(texts), lists, None).cast(pa.list_(pa.float64()))
+        except pa.ArrowInvalid as error:
+            # NumPy prints a long array with ... in its middle.
+            raise DataError(
+                f"a vector in column {column.name!r} of {file.name} is not whole ({error}); save it again."
+            ) from None
+        return column_values(lists, column, int(rows[0]))
 
     def compared(name: str) -> Any:
         """A column as a table would hold it: with nulls for its gaps, and with all the digits of whole numbers."""
@@ -310,7 +350,7 @@ def _batches(file: File, layout: CsvLayout, roles: Roles, options: Options) -> I
             cells = cells.take(matching)
             rows = rows[matching]
         if len(cells):
-            values = numbers(roles.names)
+            values = roles.matrix(vectors, len(cells)) if has_vectors else numbers(roles.names)
             if roles.nodata is not None:
                 # A float32 is written with fewer digits than it takes to tell it from other float64s.
                 with np.errstate(over="ignore"):

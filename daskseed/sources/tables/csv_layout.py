@@ -22,9 +22,11 @@ logger = logging.getLogger("daskseed")
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "null", "none", "nan")
 WHITESPACE = r"\s+"
+THOUSANDS = re.compile(r"[+-]?\d{1,3}(([,.'\s]\d{3}){2,}([.,]\d+)?|[,.'\s]\d{3}[.,]\d+|['\s]\d{3})")
 
 _SEPARATORS = ",\t;|"
 _NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity)|true|false", re.IGNORECASE)
+_VECTOR = re.compile(r"\[\s*[-+.\dn][-+.,\w\s]*\]")
 _WHOLE = re.compile(r"[+-]?\d+")
 _CODE = re.compile(r"[A-Za-z]+-?\d+|\d+[A-Za-z]+|\d{19,}")
 _NAME = re.compile(r"[^\W\d][\w ()\[\]/%€$°-]*")
@@ -35,6 +37,11 @@ _MOST_BY_CHANCE = 3
 
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
+
+
+def words_of(line: str) -> list[str]:
+    """Only spaces and tabs part words. A vocabulary may hold the other kinds of white space."""
+    return line.split() if line.isascii() else list(filter(None, re.split(r"[ \t\r\n]+", line)))
 
 
 def _is_word(cell: str) -> bool:
@@ -66,7 +73,7 @@ class CsvLayout:
         return [column.name for column in self.columns]
 
     def head(self, column: Column) -> np.ndarray:
-        return np.array(self.cells[self.names.index(column.name)][:HEAD_ROWS], np.float64)
+        return _as_floats(self.cells[self.names.index(column.name)][:HEAD_ROWS])
 
     def holds_codes(self, place: int) -> bool:
         """Whether a column holds more than numbers can tell: A7, too many digits, or 011 beside 11."""
@@ -100,7 +107,9 @@ def _split(lines: Sequence[str], sep: str) -> list[_Row]:
     """The rows that are not blank."""
     if sep == WHITESPACE:
         # numpy.savetxt puts a # before its header.
-        filled = [(i, cells) for i, line in enumerate(lines) if (cells := line.removeprefix("#").split())]
+        filled = [
+            (i, cells) for i, line in enumerate(lines) if (cells := words_of(line if i else line.removeprefix("#")))
+        ]
         return [_Row(cells, i, i + 1, number) for number, (i, cells) in enumerate(filled)]
     csv.field_size_limit(max(csv.field_size_limit(), sum(map(len, lines))))
     reader = csv.reader(lines, delimiter=sep, skipinitialspace=sep != " ")
@@ -132,7 +141,10 @@ def _separator(lines: Sequence[str], decimal: str | None) -> str:
     # A quoted decimal comma can stand between commas.
     candidates = [sep for sep in _SEPARATORS if sep in text and (sep != decimal or '"' in text)]
     best = max(candidates, key=score, default=";" if decimal == "," else ",") if len(candidates) != 1 else candidates[0]
-    if any(len(cells) > 1 for cells in later_rows(best)):
+    if len(_VECTOR.findall(text)) > 1 and any(_VECTOR.fullmatch(cell) for cells in later_rows(best) for cell in cells):
+        return best
+    # A word of a vocabulary may hold a comma, where most lines hold none.
+    if any(len(cells) > 1 for cells in later_rows(best)) and (score(best) >= 0 or score(WHITESPACE) <= 0):
         return best
     return WHITESPACE if score(WHITESPACE) > 0 else best if best in lines[-1] or decimal == "," else ","
 
@@ -186,6 +198,13 @@ def _quotes_only_its_names(lines: Sequence[str], rows: Sequence[_Row]) -> bool:
     is_quoted = lines[first.lines_above].count('"') == 2 * len(first.cells) and "," not in "".join(first.cells)
     are_numbers = all(len(row.cells) == len(first.cells) and not any(map(_is_word, row.cells)) for row in later)
     return is_quoted and bool(later) and are_numbers and '"' not in "".join(lines[first.lines_through :])
+
+
+def _is_word2vec(rows: Sequence[_Row], sep: str) -> bool:
+    """Its first line gives the number of words and their width."""
+    first = rows[0].cells
+    is_pair = sep in (WHITESPACE, " ") and len(first) == 2 < len(rows[-1].cells) and all(map(str.isdecimal, first))
+    return is_pair and int(first[1]) == _filled_width(rows[-1].cells) - 1
 
 
 def _is_title(row: _Row, below: _Row) -> bool:
@@ -247,10 +266,18 @@ def find_layout(lines: Sequence[str], options: Options, name: str) -> CsvLayout 
     """The layout that the options give, or else the first lines show. None if the file has no rows."""
     sep = (options.sep or _separator(lines, options.decimal)).replace(r"\t", "\t")
     rows = _split(lines, sep)
+    if options.nodata_text is not None:
+        rows = [
+            row._replace(cells=["nan" if cell == options.nodata_text else cell for cell in row.cells]) for row in rows
+        ]
     if not rows:
         return None
     at: int | None
-    if options.header is None and _quotes_only_its_names(lines, rows):
+    if options.header is None and _is_word2vec(rows, sep):
+        at, first = None, 1
+    elif options.header is None and any(map(_VECTOR.fullmatch, rows[0].cells)):
+        at, first = None, 0
+    elif options.header is None and _quotes_only_its_names(lines, rows):
         at, first = 0, 1
     elif options.header is None or options.header is True:
         at, first = _find_header(rows, options, name)
@@ -297,9 +324,12 @@ def _decimal_mark(numbers: Sequence[str], sep: str) -> tuple[str, str | None]:
 
 
 def _describe(name: str, cells: Sequence[str], is_unused: bool) -> Column:
+    if cells and _VECTOR.fullmatch(cells[0]):
+        width = len(words_of(cells[0][1:-1].replace(",", " ")))
+        return Column(name, np.dtype(float), is_list=True, width=width, is_index=is_unused)
     words = [cell for cell in cells if not is_number(cell)]
     # A few words among numbers are mistakes, which the read reports with their rows.
-    if 2 * len(words) > len(cells):
+    if 2 * len(words) > len(cells) and not all(map(THOUSANDS.fullmatch, words)):
         return Column(name, None, f"text such as {words[0]!r}", is_index=is_unused)
     return Column(name, np.dtype(int if all(map(_WHOLE.fullmatch, cells)) else float), is_index=is_unused)
 

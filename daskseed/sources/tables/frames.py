@@ -18,7 +18,7 @@ _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal", "boole
 
 
 def _describe(name: str, values: pd.Series) -> Column:
-    kind = values.dtype
+    kind = values.dtype.categories.dtype if isinstance(values.dtype, pd.CategoricalDtype) else values.dtype
     types = pd.api.types
     if types.is_numeric_dtype(kind) and not types.is_complex_dtype(kind):
         dtype = np.dtype(getattr(kind, "numpy_dtype", getattr(kind, "subtype", kind)))
@@ -43,7 +43,7 @@ def frame_roles(frame: pd.DataFrame, options: Options) -> Roles:
     columns += [Column(name, None, "the index", is_index=True) for name in levels]
 
     def head(column: Column) -> np.ndarray:
-        return np.asarray(series[column.name].iloc[:HEAD_ROWS].to_numpy(np.float64, na_value=np.nan))
+        return np.asarray(series[column.name].iloc[:HEAD_ROWS].astype(object).to_numpy(np.float64, na_value=np.nan))
 
     return choose_roles(columns, options, head)
 
@@ -107,6 +107,7 @@ class LoadFrames:
         def values(column: Column) -> np.ndarray:
             series = frame[labels[column.name]]
             if not column.is_list:
+                series = series.astype(np.float64) if isinstance(series.dtype, pd.CategoricalDtype) else series
                 return np.asarray(series.to_numpy(self.roles.dtype, na_value=np.nan))
             from daskseed.sources.tables.arrow import column_values, pa
 

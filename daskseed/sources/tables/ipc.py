@@ -12,7 +12,7 @@ import numpy as np
 from daskseed.files.location import File, for_each
 from daskseed.sources.options import TABLE_OPTIONS, Options
 from daskseed.sources.plan import block_rows, plan_parts
-from daskseed.sources.schema import RowIds
+from daskseed.sources.schema import RowIds, pieces_of
 from daskseed.sources.source import Loaded, Source, bytes_per_row, check_not_empty
 from daskseed.sources.tables.arrow import agreed, pa, plain, table_values, take, with_list_widths
 from daskseed.sources.tables.columns import Roles
@@ -139,4 +139,9 @@ def open_ipc(files: Sequence[File], options: Options) -> Source:
         "Arrow IPC", plan, roles.width, roles.dtype, load, lambda block: runs[spans[block]], remote=files[0].remote
     )
     weights = roles.weight and replace(source, width=1, stored_type=np.dtype(float), load=_ReadRuns(roles.of_weight()))
-    return replace(source, load_ids=load.ids, weights=weights, schema=roles.schema())
+    return replace(
+        source,
+        load_ids=load.ids,
+        weights=weights,
+        schema=roles.schema(pieces=pieces_of((run.file.name for run in runs), lengths)),
+    )

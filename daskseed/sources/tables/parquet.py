@@ -16,6 +16,7 @@ from daskseed.files.location import File, for_each
 from daskseed.sources.names import listing, positions
 from daskseed.sources.options import ORDER_OPERATORS, TABLE_OPTIONS, Options
 from daskseed.sources.plan import plan_parts
+from daskseed.sources.schema import pieces_of
 from daskseed.sources.source import Source, bytes_per_row, check_not_empty
 from daskseed.sources.tables import filters as filtering
 from daskseed.sources.tables.arrow import (
@@ -28,7 +29,7 @@ from daskseed.sources.tables.arrow import (
     stored_columns,
     with_list_widths,
 )
-from daskseed.sources.tables.columns import HEAD_ROWS, Column, Roles, choose_roles
+from daskseed.sources.tables.columns import HEAD_ROWS, Column, Roles, choose_roles, may_be_id
 from daskseed.sources.tables.parquet_groups import Group, Part, ReadGroups, batches, footer
 
 _PARTITION = re.compile(r"/([^/=]+)=([^/]*)(?=/)")
@@ -48,7 +49,7 @@ def open_parquet(files: Sequence[File], options: Options) -> Source:
     first = parts[0][0]
     columns = _columns(first, schemas)
 
-    whole = [c.name for c in columns if not (c.is_list or c.is_index) and c.dtype is not None and c.dtype.kind in "iu"]
+    whole = [column.name for column in columns if may_be_id(column) and not column.is_index]
     head = cache(lambda: next(_small_batches([first], whole)))
     roles = choose_roles(columns, options, lambda column: column_values(head()[column.name], column, 0))
     for part, schema, _ in parts:
@@ -71,7 +72,9 @@ def open_parquet(files: Sequence[File], options: Options) -> Source:
         weights = replace(source, width=1, stored_type=np.dtype(float), load=replace(load, roles=roles.of_weight()))
     # pandas stores an index only if it is more than the numbers from 0; Dask stores even that, under this name.
     has_index = any(column.is_index and column.name != "__null_dask_index__" for column in stored_columns(schemas[0]))
-    return replace(source, load_ids=load.ids, weights=weights, schema=roles.schema(has_stored_index=has_index))
+    pieces = pieces_of((parts[group.part][0].file.name for group in groups), (group.rows for group in groups))
+    schema = roles.schema(has_stored_index=has_index, pieces=pieces)
+    return replace(source, load_ids=load.ids, weights=weights, schema=schema)
 
 
 def _partitions(files: Sequence[File]) -> Any:

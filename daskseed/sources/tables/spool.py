@@ -15,7 +15,7 @@ import numpy as np
 
 from daskseed.errors import StoreError
 from daskseed.sources.plan import block_rows, plan_parts
-from daskseed.sources.schema import RowIds
+from daskseed.sources.schema import RowIds, pieces_of
 from daskseed.sources.source import Loaded, Source, bytes_per_row, check_not_empty
 from daskseed.sources.tables.arrow import pa
 from daskseed.sources.tables.columns import Roles
@@ -145,6 +145,6 @@ def spooled_source(kind: str, batches: Iterable[Batch], roles: Roles) -> Source:
         source_of(parts, load),
         load_ids=load.ids if roles.ids or parts[0].file else None,
         weights=source_of(weights, _LoadSpooled(1, np.dtype(np.float64))) if weights else None,
-        schema=roles.schema(),
+        schema=roles.schema(pieces=pieces_of((part.file for part in parts), lengths)),
         opening_reads=1,
     )

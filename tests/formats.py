@@ -15,10 +15,12 @@ import pyarrow as pa
 import pyarrow.dataset
 import pyarrow.parquet as pq
 import rasterio
+import rasterio.shutil
 import scipy.sparse
 import sparse
 import xarray as xr
 
+import daskseed
 from tests.stores import write_zarr
 
 NAMES = list("abcdef")
@@ -111,6 +113,23 @@ def _hdf5(X, path, **options):
     return path
 
 
+def _through_gdal(X, to, driver, suffix):
+    to_geotiff(to.with_suffix(".tif"), X.T.reshape(6, 50, 80), NAMES)
+    rasterio.shutil.copy(to.with_suffix(".tif"), to.with_suffix(suffix), driver=driver)
+    return to.with_suffix(suffix)
+
+
+def _word2vec(X, path):
+    lines = [" ".join([f"w{i}", *map(repr, row)]) for i, row in enumerate(X.tolist())]
+    path.write_text("\n".join(["4000 6", *lines]))
+    return path
+
+
+def _mixed_pieces(X, to):
+    stored = write_zarr(to, X[1300:3000], chunks=(700, 2))
+    return [X[:1], X[1:900], da.from_array(X[900:1300], (150, 4)), stored, daskseed.read(X[3000:])]
+
+
 class Sliceable:
     """No more than `dask.array.from_array` asks for. It refuses to be read whole."""
 
@@ -194,5 +213,12 @@ OBJECTS = {
     "pandas": lambda X, to: (frame(X).set_index(np.arange(4000)[::-1]), {}),
     "pandas of vectors": lambda X, to: (pd.DataFrame({"vector": list(X)}), {}),
     "Dask DataFrame": lambda X, to: (dd.from_pandas(frame(X), 9), {}),
+    "a column of vectors": lambda X, to: (pd.Series(list(X)), {}),
+    "Lance path": lambda X, to: (import_module("lance").write_dataset(pa.table(frame(X)), f"{to}.lance").uri, {}),
+    "VRT": lambda X, to: (_through_gdal(X, to, "VRT", ".vrt"), {}),
+    "word2vec": lambda X, to: (_word2vec(X, to.with_suffix(".vec")), {"id": "column0"}),
+    "pieces": lambda X, to: (_mixed_pieces(X, to), {}),
+    "pieces of tables": lambda X, to: ([frame(X[:1500]), pa.table(frame(X[1500:])[NAMES[::-1]])], {}),
+    "mapped": lambda X, to: (daskseed.read(write_zarr(to, -X, chunks=(700, 2))).map(np.negative), {}),
 }
 FORMATS = STORED | OBJECTS

@@ -1,6 +1,7 @@
 """`read`, which holds every option about the data."""
 
 import itertools
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -160,7 +161,9 @@ def _lists_pieces(data: Any, given: Mapping[str, Any]) -> bool:
         return False
     first = data[0]
     if is_path(first):
-        return not all(map(is_path, data))
+        return not all(map(is_path, data)) or any(os.fspath(path).lower().endswith(".sample") for path in data)
+    if is_sample(first):
+        return True
     if isinstance(first, list | tuple):
         return bool(first) and (is_path(first[0]) or np.ndim(first[0]) > 0) and "feature_dim" not in given
     if type(first) is np.ndarray and "feature_dim" in given:
@@ -177,13 +180,17 @@ def _open_pieces(
     each = {name: value for name, value in given.items() if name not in whole or name == "missing"}
     pieces = []
     for item in items:
-        if isinstance(item, Dataset):
-            if set(each) - {"missing"} or item.sample is not None:
+        if is_sample(item, storage_options):
+            pieces.append(open_sample(item, storage_options))
+        elif isinstance(item, Dataset):
+            if set(each) - {"missing"}:
                 raise _read_already()
             pieces.append(item.reopen(like) if like and like.reading and item.reopen else item)
         else:
             is_stored = is_path(item) or isinstance(item, list)
             pieces.append(open_dataset(item, each | {"storage_options": storage_options if is_stored else None}, like))
+    if any(piece.sample is not None for piece in pieces):
+        pieces = list(map(_beside_a_sample, pieces))
     first = pieces[0]
     for piece in pieces[1:]:
         scalings = [(own.options.standardize, own.options.missing == "impute") for own in (first, piece)]
@@ -198,6 +205,19 @@ def _open_pieces(
     dataset = Dataset(source, options, first.feature_weights if weights is None else weights)
     dataset.reopen = partial(_open_pieces, items, given, storage_options)
     return dataset
+
+
+def _beside_a_sample(piece: Dataset) -> Dataset:
+    """A sample's rows keep their weights, so every other row needs one too."""
+    if piece.sample is not None:
+        features = piece.sample.features
+        if features.scaling is not None or features.kept is not None or features.fill is not None:
+            raise ArgumentError(
+                "the sample was scaled or filled in for its own data; join the two with daskseed.sample([old, new])."
+            )
+        return Dataset(replace(piece.source, schema=replace(piece.source.schema, is_mapped=features.is_mapped)))
+    weights = np.broadcast_to(1.0, piece.source.n_rows) if piece.source.weights is None else piece.source.weights
+    return Dataset(replace(piece.source, weights=weights), piece.options, piece.feature_weights)
 
 
 _OF_THE_WHOLE = ("standardize", "feature_weight", "missing", "match")

@@ -102,6 +102,8 @@ def named(source: Any, files: Sequence[File]) -> Source:
 
 
 def _check_alike(sources: Sequence[Source], names: Sequence[str]) -> None:
+    # A sample has neither ids nor gaps, and fits beside any piece.
+    pieces = [(name, source) for name, source in zip(names, sources, strict=True) if source.kind != "sample"]
     facts = {
         "has {} features": lambda source: source.width,
         "has the id {}": lambda source: "" if source.schema.ids_are_optional else listing(source.schema.id_names),
@@ -110,10 +112,10 @@ def _check_alike(sources: Sequence[Source], names: Sequence[str]) -> None:
         "has been through map: {}": lambda source: source.schema.is_mapped,
     }
     for text, fact in facts.items():
-        for name, source in zip(names, sources, strict=True):
-            if fact(source) != fact(sources[0]):
-                own, firsts = (text.format(fact(each)) for each in (source, sources[0]))
-                raise MismatchError(f"{name} {own}, but {names[0]} {firsts}; read all the pieces alike.")
+        for (before, earlier), (name, source) in itertools.pairwise(pieces):
+            if fact(source) != fact(earlier):
+                own, others = (text.format(fact(each)) for each in (source, earlier))
+                raise MismatchError(f"{name} {own}, but {before} {others}; read all the pieces alike.")
 
 
 def concatenated(given: Sequence[Source]) -> Source:
@@ -149,7 +151,7 @@ def concatenated(given: Sequence[Source]) -> Source:
         ids_are_optional=first.schema.ids_are_optional,
         pieces=tuple(Piece(name, source.n_rows) for name, source in zip(names, sources, strict=True)),
         piece_sources=tuple(sources),
-        is_mapped=first.schema.is_mapped,
+        is_mapped=any(source.schema.is_mapped for source in sources),
     )
     origins = [source.origin for source in sources]
     origin = Origin(
@@ -172,7 +174,7 @@ def concatenated(given: Sequence[Source]) -> Source:
         schema=schema,
         origin=origin,
         nonzeros=nonzeros,
-        missing=first.missing,
+        missing=next((source.missing for source in sources if source.skips_missing), first.missing),
         has_gaps=any(source.has_gaps for source in sources),
         in_memory=all(source.in_memory for source in sources),
         shipped=any(source.shipped for source in sources),

@@ -79,7 +79,7 @@ def test_on_a_cluster_and_through_a_cache(opened, on_cluster, tmp_path):
 
 
 def test_missing_values_are_named_or_skipped(opened, tmp_path):
-    with pytest.raises(ValueError, match=r"row \d+, column (2|'c'|'2'|'vector\[2\]') holds NaN.*skip"):
+    with pytest.raises(ValueError, match=r"row \d+, column (2|'c'|'2'|'column3'|'vector\[2\]') holds NaN.*skip"):
         daskseed.inertia(opened(with_holes(), missing="raise"), VALUES[:1])
     data = opened(with_holes(), missing="skip")
     centers, rows = daskseed.afkmc2(data, 8, random_state=1, return_indices=True)
@@ -97,7 +97,7 @@ def test_missing_values_are_named_or_skipped(opened, tmp_path):
     convert(data, tmp_path / "copy.zarr", overwrite=False, progress=False)
     copy = daskseed.read(tmp_path / "copy.zarr")
     assert copy.columns == data.columns
-    np.testing.assert_array_equal(model.predict(copy), labels)
+    np.testing.assert_array_equal(model.predict(copy.map(np.array) if data.source.schema.is_mapped else copy), labels)
 
 
 def test_dask_ml_takes_skipped_and_scaled_rows(opened):

@@ -165,7 +165,7 @@ def _grid(cube: Any, variables: Sequence[Any], dims: Sequence[Any], feature_dims
         one_row = xarray.DataArray(np.broadcast_to(0, shape), along, feature_dims, first.name)
         if len(variables) > 1:
             one_row = one_row.rename(None).expand_dims(variable=[str(variable.name) for variable in variables])
-    return Grid(tuple(dims), coordinates.drop_dims(feature_dims, errors="ignore").coords, crs, one_row)
+    return Grid(tuple(dims), coordinates.drop_dims(set(first.dims) - set(dims), errors="ignore").coords, crs, one_row)
 
 
 def cube_weights(cube: Any, options: Options, pack: Pack) -> Any:
@@ -186,16 +186,19 @@ def open_cube(
     options = options.by_names(list(map(str, cube.data_vars)))
     variables = _choose_variables(cube, options)
     feature_dims = _feature_dims(variables, options)
-    dims = [dim for dim in variables[0].dims if dim not in feature_dims]
+    # A level of length one, which only some variables have, adds no rows.
+    lone = [dim for dim, size in cube.sizes.items() if size == 1 and any(dim not in v.dims for v in variables)]
+    across = list(dict.fromkeys([*feature_dims, *lone]))
+    dims = [dim for dim in variables[0].dims if dim not in across]
     layouts = []
     for variable in variables:
         check_numbers(variable.dtype, f"variable {variable.name!r}")
-        if not dims or set(variable.dims) - set(feature_dims) != set(dims):
+        if not dims or set(variable.dims) - set(across) != set(dims):
             raise DataError(
                 f"variable {variable.name!r} has dimensions {listing(variable.dims)}, but the rows have "
                 f"{listing(dims) or 'none'}; choose variables on one grid, with a dimension besides the features."
             )
-        own = [dim for dim in feature_dims if dim in variable.dims]
+        own = [dim for dim in across if dim in variable.dims]
         shape = tuple(variable.sizes[dim] for dim in own)
         layout = Layout(variable.get_axis_num(dims), variable.get_axis_num(own), shape, variable.dtype)
         layouts.append(pack(variable, layout, options))

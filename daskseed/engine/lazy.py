@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +12,7 @@ import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 
 from daskseed.engine.blocks import BlockLoader
+from daskseed.engine.progress import task_name
 from daskseed.sources.plan import Plan, Region
 from daskseed.sources.schema import Watch
 from daskseed.summaries.block import Block
@@ -39,12 +39,11 @@ def map_blocks(
 ) -> da.Array:
     """An array with one block for each block of the data."""
     source = loader.source
-    token = uuid.uuid4().hex
-    name = f"daskseed-{token}"
+    name = task_name("rows")
     # Workers need not see the files of a source whose values the driver sends.
     watches = () if source.shipped else source.origin.watches
-    mapper = TaskRef(f"job-{token}")
-    checked = TaskRef(f"checked-{token}")
+    mapper = TaskRef(task_name("job"))
+    checked = TaskRef(task_name("check"))
     graph = {key: task for each in loader.sources for key, task in each.graph.items()}
     graph[mapper.key] = DataNode(mapper.key, _Mapper(loader.for_tasks(), function, watches))
     graph[checked.key] = Task(checked.key, _Mapper.checked, mapper)
@@ -97,8 +96,8 @@ def map_rows(
         return map_blocks(loader, filled, dtype, plan.chunks + across)
     blocks = map_blocks(loader, _itself, object, plan.chunks)
     parts = _cut(plan, most_rows)
-    name = f"daskseed-{uuid.uuid4().hex}"
-    shared = TaskRef(f"job-{name}")
+    name = task_name("put back")
+    shared = TaskRef(task_name("job"))
     graph = dict(blocks.dask) | {shared.key: DataNode(shared.key, filled)}
     for number in range(parts.n_blocks):
         part = parts.region(number)

@@ -5,7 +5,6 @@ import os
 import shutil
 import sys
 import time
-import uuid
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -20,7 +19,7 @@ from dask.task_spec import Task, TaskRef
 from dask.utils import parse_timedelta
 
 from daskseed.engine.memory import Worker
-from daskseed.engine.progress import Advance, ignore
+from daskseed.engine.progress import Advance, ignore, task_name
 from daskseed.errors import ClusterError, DaskseedError, TooLargeError
 from daskseed.sources.source import Opened, Source, Uncounted
 
@@ -156,11 +155,12 @@ class ClusterScheduler:
     ) -> tuple[Any, list[Any]]:
         marks = {}
         if advance is not ignore:
+            name = task_name("progress")
             keys = list(leaves)
             stride = -(-len(leaves) // _PROGRESS_MARKS)
             for start in range(0, len(keys), stride):
                 covered = keys[start : start + stride]
-                mark = (f"progress-{root[0].rpartition('-')[2]}", start)
+                mark = (name, start)
                 graph[mark] = Task(mark, _nothing, TaskRef(covered[-1]))
                 marks[mark] = sum(leaves[key] for key in covered)
         futures = self.start(graph, [root, *marks, *kept])
@@ -192,7 +192,7 @@ class ClusterScheduler:
 
     def compute_collections(self, collections: Any) -> Any:
         # Dask itself would wait for a worker in silence, so a task that does nothing goes first.
-        key = (f"worker-check-{uuid.uuid4().hex}", 0)
+        key = (task_name("worker check"), 0)
         self.compute({key: Task(key, _nothing, None)}, key, {}, ignore)
         with self.connected():
             return dask.compute(collections)[0]

@@ -18,7 +18,7 @@ import numpy as np
 from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.utils import format_bytes
 
-from daskseed.engine.progress import Advance, progress_bar
+from daskseed.engine.progress import Advance, progress_bar, task_name
 from daskseed.engine.scheduler import ClusterScheduler, Scheduler, driver_threads
 from daskseed.errors import StoreError, TooLargeError
 from daskseed.files.owners import is_abandoned, owner_tag
@@ -53,10 +53,11 @@ class TaskShelf(ABC):
         graph: dict[Any, Any] = {}
         tasks = [Task(None, function, *(self._argument(value, graph) for value in call)) for call in calls]
         with progress_bar(self._progress, title, len(tasks)) as advance:
-            return self.keep(self.scheduler, graph, tasks, None, advance, merge)
+            return self.keep(title, self.scheduler, graph, tasks, None, advance, merge)
 
     def keep(
         self,
+        title: str,
         scheduler: Scheduler,
         graph: dict[Any, Any],
         tasks: Sequence[Task],
@@ -65,20 +66,19 @@ class TaskShelf(ABC):
         merge: Merge | None = None,
     ) -> tuple[list[Kept], Any]:
         """Compute tasks that each give a part and a report. They refer to `graph`, whose `leaves` count as progress."""
-        token = uuid.uuid4().hex
-        calls = [(f"solve-{token}", i) for i in range(len(tasks))]
-        parts = [(f"part-{token}", i) for i in range(len(tasks))]
-        level: list[Any] = [(f"report-{token}", i) for i in range(len(tasks))]
+        names = map(task_name, (title, "part", "report"))
+        calls, parts, level = (list[Any]((name, i) for i in range(len(tasks))) for name in names)
+        merging = task_name(f"merge {title}")
         for task, call, part, report in zip(tasks, calls, parts, level, strict=True):
             graph[call] = Task(call, self._stow(), task)
             graph[part] = Task(part, operator.getitem, TaskRef(call), 0)
             graph[report] = Task(report, operator.getitem, TaskRef(call), 1)
         while merge and len(level) > 1:
             below = level
-            level = [(f"merge-{token}", len(below), start) for start in range(0, len(below), _FAN_IN)]
+            level = [(merging, len(below), start) for start in range(0, len(below), _FAN_IN)]
             for key in level:
                 graph[key] = Task(key, merge, List(*map(TaskRef, below[key[2] : key[2] + _FAN_IN])))
-        root = (f"reports-{token}", 0)
+        root = (task_name("reports"), 0)
         graph[root] = Task(root, merge or list, List(*map(TaskRef, level)))
         handles, reports = self._compute(scheduler, graph, root, parts, leaves or dict.fromkeys(calls, 1), advance)
         return list(map(Kept, handles)), reports
@@ -219,7 +219,7 @@ class ClusterShelf(TaskShelf):
         self._futures: dict[Any, Any] = {}
 
     def share(self, part: Part) -> Kept:
-        key = f"shared-{uuid.uuid4().hex}"
+        key = task_name("shared")
         if self._durable:
             self._futures[key] = self.scheduler.start({key: DataNode(key, part)}, [key])[0]
         else:

@@ -6,7 +6,6 @@ are taken in one order, and results are the same bit for bit on any scheduler an
 
 import math
 import sys
-import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -17,7 +16,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from daskseed.engine.blocks import BlockLoader
 from daskseed.engine.memory import Budget, check_fit
-from daskseed.engine.progress import Advance, progress_bar
+from daskseed.engine.progress import Advance, progress_bar, task_name
 from daskseed.engine.scheduler import Scheduler, current_scheduler
 from daskseed.engine.shelves import TaskShelf
 from daskseed.engine.tasks import Partial, ReadTasks
@@ -52,7 +51,8 @@ def reduce_blocks(
     progress: bool,
 ) -> Partial[S]:
     """Summarise these blocks, or the rows at their `offsets`, on the current scheduler."""
-    with progress_bar(progress, reduction.title, len(blocks)) as advance:
+    rows = sum(map(len, offsets.values())) if offsets else loader.source.n_rows
+    with progress_bar(progress, reduction.title, len(blocks), rows) as advance:
         if loader.source.plan.n_blocks == 1 and all(source.in_memory for source in loader.sources):
             return ReadTasks(reduction, loader, 1).summarize(blocks, offsets, *loader.pieces(0))
         tree = _Tree.of(loader, reduction, offsets, budget, current_scheduler(), advance)
@@ -75,7 +75,7 @@ def reduce_apart(
     n_blocks = loader.source.plan.n_blocks
     kept: list[Kept] = []
     reports = []
-    with progress_bar(progress, reductions[0].title, n_blocks) as advance:
+    with progress_bar(progress, reductions[0].title, n_blocks, loader.source.n_rows) as advance:
         trees = [_Tree.of(loader, reduction, {}, budget, scheduler, advance) for reduction in reductions]
         groups = [tree.groups(blocks, n_blocks) for tree, blocks in zip(trees, bundles, strict=True)]
         trees[0].check_fit([group for own in groups for group in own])
@@ -87,7 +87,9 @@ def reduce_apart(
             for tree, own in zip(trees[start : start + step], groups[start : start + step], strict=True):
                 shared, root = tree.add_to(graph, leaves, own)
                 tasks.append(Task(None, ReadTasks.finish, TaskRef(shared), finish, TaskRef(root)))
-            parts, own_reports = shelf.keep(scheduler, _with_sources(graph, loader), tasks, leaves, advance)
+            parts, own_reports = shelf.keep(
+                reductions[0].title, scheduler, _with_sources(graph, loader), tasks, leaves, advance
+            )
             kept += parts
             reports += own_reports
     return kept, reports
@@ -168,11 +170,11 @@ class _Tree(Generic[S]):
 
     def add_to(self, graph: dict[Any, Any], leaves: dict[Any, int], groups: Sequence[Sequence[int]]) -> tuple[Any, Any]:
         """Add the tree's tasks to a graph. Returns the keys of the node that they share, and of the root."""
-        # Dask's own keys ignore the stored bytes, so they could give results from before a rewrite.
-        token = uuid.uuid4().hex
-        shared = TaskRef(f"job-{token}")
+        title = self.tasks.reduction.title
+        reading, merging = task_name(title), task_name(f"merge {title}")
+        shared = TaskRef(task_name("job"))
         graph[shared.key] = DataNode(shared.key, self.tasks)
-        level: list[Any] = [(f"read-{token}", i) for i in range(len(groups))]
+        level: list[Any] = [(reading, i) for i in range(len(groups))]
         for key, group in zip(level, groups, strict=True):
             graph[key] = Task(key, ReadTasks.summarize, shared, *self._arguments(group))
             leaves[key] = len(group)
@@ -180,7 +182,7 @@ class _Tree(Generic[S]):
             below = level
             level = []
             for start in range(0, len(below), self.fan_in):
-                key = (f"merge-{token}", len(graph))
+                key = (merging, len(graph))
                 graph[key] = Task(key, ReadTasks.merge, shared, *map(TaskRef, below[start : start + self.fan_in]))
                 level.append(key)
         return shared.key, level[0]

@@ -74,14 +74,14 @@ def lloyd_step(
     member_bytes: int,
     options: LloydOptions,
     read: Callable[[Reduction[StepSummary]], StepSummary],
+    last_cost: float = np.inf,
 ) -> tuple[StepSummary, Solution]:
     """Measure the centres after `number` steps, in one read. The summary has totals for every cluster."""
     search = probed(job.space.embed(centers), job.space.norm, options.n_probe)
     with_sums = options.center == "mean"
+    title = f"step {number + 1}" + f" (cost {last_cost:.5g})" * bool(last_cost < np.inf)
     return measured(
-        centers,
-        number,
-        read(LloydStep(search, with_sums, members, member_bytes, job.source.in_memory, f"step {number + 1}")),
+        centers, number, read(LloydStep(search, with_sums, members, member_bytes, job.source.in_memory, title))
     )
 
 
@@ -105,7 +105,7 @@ def lloyd(
     while run.ending is None:
         # The priorities are the same in every step, so a cluster that stays keeps its sample.
         members = Strata(quota, k, job.random.child("members")) if quota else None
-        step, now = lloyd_step(job, run.centers, run.reads, members, member_bytes, options, read)
+        step, now = lloyd_step(job, run.centers, run.reads, members, member_bytes, options, read, run.last_cost)
         following, sketch = next_centers(job, run.centers, step, members, options.center)
         now = replace(now, sketch=sketch)
         best = min(now, run.best or now, key=lambda solution: (not solution.weights.all(), options.objective(solution)))

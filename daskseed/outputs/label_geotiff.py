@@ -1,9 +1,11 @@
 """Labels as a tiled GeoTIFF. It has one writer, so the tasks write Zarr, which the driver copies in strips of tiles."""
 
 import itertools
+import math
 import re
 import warnings
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +16,7 @@ from daskseed.errors import ArgumentError, OutputExistsError
 from daskseed.extras import require
 from daskseed.files.draft import Draft
 from daskseed.files.location import Location
+from daskseed.outputs.colors import palette
 from daskseed.outputs.coordinates import axis_labels
 from daskseed.outputs.label_arrays import marks, write_fields
 from daskseed.outputs.labels import Request
@@ -23,6 +26,8 @@ from daskseed.summaries.assignments import DISTANCE, flat_columns
 rasterio = require("rasterio", "raster")
 
 _TILE = 512
+_SMALLEST_OVERVIEW = 256
+_SIGNED = 2  # TIFF's code
 _WINDOW_VALUES = 2**23
 _CACHE_BYTES = 2**25
 # Overviews, a mask, and metadata that is more than statistics.
@@ -44,13 +49,9 @@ def write_geotiff(job: Job, request: Request, draft: Draft) -> None:
     names = list(flat_columns(assign.fill))
     # All the bands of a file have one type and one no-data value.
     dtype = np.float32 if DISTANCE in names else np.int16 if len(assign.centers) < 2**15 else np.int32
-    profile: dict[str, Any] = {
-        "width": width,
-        "height": height,
-        "count": len(layers) * len(names),
-        "dtype": dtype,
-        "nodata": -1,
-    }
+    profile: dict[str, Any] = {"width": width, "height": height, "count": len(layers) * len(names)}
+    has_colors = profile["count"] == 1 and len(assign.centers) < 2**7
+    profile |= {"dtype": np.uint8, "nodata": 255} if has_colors else {"dtype": dtype, "nodata": -1}
     profile |= {"tiled": True, "blockxsize": _TILE, "blockysize": _TILE, "interleave": "band", "bigtiff": "if_safer"}
     profile |= {"compress": "deflate", "zlevel": 1, "num_threads": "all_cpus", **georeference(source)}
     _check_sidecars(draft.folder.location)
@@ -59,8 +60,10 @@ def write_geotiff(job: Job, request: Request, draft: Draft) -> None:
     arrays = write_fields(job, assign, [draft.scratch / name for name in assign.fields])
     step = max(1, _WINDOW_VALUES // (_TILE * _TILE * len(names))) * _TILE
     written = []
-    with _opened(draft.path, "w", driver="GTiff", **profile) as file:
+    with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), _opened(draft.path, "w", driver="GTiff", **profile) as file:
         file.update_tags(**marks(assign))
+        if has_colors:
+            file.write_colormap(1, dict(enumerate(np.rint(255 * palette(len(assign.centers))).astype(int).tolist())))
         for number, layer in enumerate(layers):
             bands = [number * len(names) + i + 1 for i in range(len(names))]
             steps = [str(labels[axis][i]) for axis, i in zip(others, layer, strict=True)]
@@ -71,19 +74,38 @@ def write_geotiff(job: Job, request: Request, draft: Draft) -> None:
                 region = dict(zip(others, layer, strict=True)) | spans
                 fields = [array[tuple(region[axis] for axis in range(len(shape)))] for array in arrays]
                 window = rasterio.windows.Window.from_slices(spans[y], spans[x])
-                values = np.ascontiguousarray(_bands(fields, x < y), dtype)
+                values = np.ascontiguousarray(_bands(fields, x < y), profile["dtype"])
                 file.write(values, bands, window)
                 written.append((bands, window, zlib.crc32(values.data)))
-    # rasterio raises nothing when GDAL fails to write a tile, so the file is read back.
-    is_whole = False
-    with (
-        suppress(OSError),
-        rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES),
-        _opened(draft.path, num_threads="all_cpus") as file,
-    ):
-        is_whole = all(zlib.crc32(file.read(bands, window=window).data) == crc for bands, window, crc in written)
-    if not is_whole:
+        # Labels cannot be averaged, so an overview takes one of the pixels.
+        halvings = range(1, math.ceil(math.log2(max(shape[y], shape[x]) / _SMALLEST_OVERVIEW)) + 1)
+        with suppress(rasterio.errors.RasterioError):  # the check below says why
+            file.build_overviews([2**count for count in halvings], rasterio.enums.Resampling.nearest)
+    if not _is_whole(draft.path, written, len(halvings)):
         raise OSError("some of its tiles were not written, as on a full disk")
+    if has_colors:
+        _declare_signed(draft.path)
+
+
+def _is_whole(path: Any, written: Sequence[tuple[Any, Any, int]], n_overviews: int) -> bool:
+    """rasterio raises nothing when GDAL fails to write a tile, so the file is read back."""
+    with suppress(OSError, rasterio.errors.RasterioError), rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
+        for level in range(n_overviews):
+            with _opened(path, overview_level=level) as file:
+                for place, window in file.block_windows(1):
+                    file.block_size(file.count, *place)  # a tile that is absent would read as no-data
+                    file.read(window=window)
+        with _opened(path, num_threads="all_cpus") as file:
+            return all(zlib.crc32(file.read(bands, window=window).data) == crc for bands, window, crc in written)
+    return False
+
+
+def _declare_signed(path: Any) -> None:
+    """GDAL writes colours only for unsigned values, but reads them for any. So 255 becomes −1 afterwards."""
+    with require("tifffile", "raster").TiffFile(path, mode="r+b") as file:
+        for page in file.pages:
+            page.tags["SampleFormat"].overwrite(_SIGNED)
+            page.tags["GDAL_NODATA"].overwrite("-1")
 
 
 def _opened(*arguments: Any, **options: Any) -> Any:

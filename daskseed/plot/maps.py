@@ -15,14 +15,15 @@ from daskseed.engine.job import Job, Purpose
 from daskseed.errors import ArgumentError, ArgumentTypeError
 from daskseed.files.location import Location
 from daskseed.kernels.rows import as_dense
-from daskseed.plot.style import axes, palette, plt
+from daskseed.outputs.colors import palette
+from daskseed.plot.style import axes, plt
 from daskseed.search.centers import Centers
 from daskseed.sources.arrays.georeference import map_axes
 from daskseed.sources.opening import is_path, zarr_version
 from daskseed.summaries.assignments import CLUSTER
 from daskseed.summaries.block import Block, ListReduction
 
-_MOST_IN_LEGEND = 24
+_MOST_IN_LEGEND = 48
 
 
 @dataclass
@@ -77,7 +78,7 @@ def map(labels: Any, model: KMeans | None = None, *, ax: Any = None, max_pixels:
     image = np.full([math.ceil(length / step) for length, step in zip(shape, steps, strict=True)], -1)
     image[tuple(place // step for place, step in zip(np.unravel_index(rows, shape), steps, strict=True))] = found
     k = len(model.cluster_centers_) if model else max(int(image.max()) + 1, 1)
-    return _draw(axes(ax), job, image, k)
+    return _draw(axes(ax, figsize=(9, 6)), job, image, k)
 
 
 def _open_labels(labels: Any) -> Job:
@@ -121,7 +122,11 @@ def _draw(ax: Any, job: Job, image: np.ndarray, k: int) -> Any:
     ax.imshow(np.ma.masked_less(image, 0), colormap, vmin=-0.5, vmax=k - 0.5, interpolation="nearest", extent=extent)
     if grid is not None and grid.dims[y] in grid.coordinates.indexes:
         ax.set(xlim=sorted(edges[0]), ylim=sorted(edges[1]))  # north is up
+    ax.ticklabel_format(style="plain", useOffset=False)
+    ax.locator_params(nbins=5)
     if k <= _MOST_IN_LEGEND:
         patches = [plt.Rectangle((0, 0), 1, 1, color=color) for color in colors]
-        ax.legend(patches, range(k), title="cluster", loc="upper left", bbox_to_anchor=(1.01, 1), ncols=1 + (k > 12))
+        ax.legend(
+            patches, range(k), title="cluster", loc="upper left", bbox_to_anchor=(1.01, 1), ncols=math.ceil(k / 12)
+        )
     return ax

@@ -17,7 +17,13 @@ from daskseed.engine.job import Job, Purpose
 from daskseed.kernels.keyed import Randomness, first_of_each
 from daskseed.kernels.rows import Rows, as_dense
 from daskseed.methods.by_weight import draw_by_weight
-from daskseed.plot.style import axes, palette
+from daskseed.outputs.colors import palette
+from daskseed.plot.style import axes
+
+_MOST_NUMBERED = 50
+# The bulk leaves out this share of the points at each end. A point is far if it lies so many of its widths beyond.
+_TAIL = 0.005
+_FAR = 2
 
 
 def clusters(
@@ -74,6 +80,9 @@ def clusters(
             label="held out",
         )
     ax.scatter(*place(centers), c="black", marker="X", s=_mark_size(centers), edgecolors="white", label="centres")
+    for number, spot in enumerate(place(centers).T if len(centers) <= _MOST_NUMBERED else ()):
+        box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": colors[number], "alpha": 0.9}
+        ax.annotate(str(number), spot, (6, 6), textcoords="offset points", fontsize=9, bbox=box)
     ax.legend()
     return ax
 
@@ -127,7 +136,9 @@ def _frame(ax: Any, job: Job, points: Rows) -> tuple[Any, Callable[[Rows], np.nd
     names = [f"{name}{note}" for name in job.source.schema.columns or ("feature 0", "feature 1")[:width]]
     pca = None
     if width > 2 and count > 2 and len(first_of_each(points)) > 1:
-        pca = PCA(2, random_state=0).fit(points.astype(np.float64))
+        # One far point would take the first component for itself.
+        rough = PCA(2, random_state=0).fit_transform(points.astype(np.float64))
+        pca = PCA(2, random_state=0).fit(points[_is_near(rough.T)].astype(np.float64))
         names = [
             f"principal component {i + 1} ({share:.0%} of variance)"
             for i, share in enumerate(pca.explained_variance_ratio_)
@@ -142,7 +153,21 @@ def _frame(ax: Any, job: Job, points: Rows) -> tuple[Any, Callable[[Rows], np.nd
         values = as_dense(rows[:, :2]).T
         return values if width > 1 else np.array([values[0], Randomness(0).uniforms(len(values[0]))])
 
+    spots = place(points)
+    is_near = _is_near(spots)
+    if not is_near.all():
+        for values, set_limits in zip(spots[:, is_near], (ax.set_xlim, ax.set_ylim), strict=True):
+            margin = 0.05 * np.ptp(values) or 1
+            set_limits(values.min() - margin, values.max() + margin)
+        ax.set_title(f"far-off rows not shown: {(~is_near).sum():,}", loc="right", fontsize=9)
     return ax, place
+
+
+def _is_near(spots: np.ndarray) -> np.ndarray:
+    """Which points are not far outside the bulk, on either axis."""
+    low, high = np.quantile(spots, [_TAIL, 1 - _TAIL], axis=1, keepdims=True)
+    reach = np.where(high > low, _FAR * (high - low), np.inf)
+    return np.asarray(((spots >= low - reach) & (spots <= high + reach)).all(axis=0))
 
 
 def _dots(points: Rows) -> dict[str, Any]:

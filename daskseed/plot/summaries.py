@@ -14,7 +14,7 @@ _MOST_WRITTEN_CELLS = 200
 
 
 def elbow(curve: Elbow, *, ax: Any = None) -> Any:
-    """Draw the cost against k, and mark the suggested k if there is one.
+    """Draw the cost and the silhouette against k, and mark the suggested k if there is one.
 
     Parameters
     ----------
@@ -27,7 +27,7 @@ def elbow(curve: Elbow, *, ax: Any = None) -> Any:
     matplotlib.axes.Axes
     """
     ax = axes(ax)
-    ax.plot(curve.ks, curve.costs, "o-", markersize=4)
+    ax.plot(curve.ks, curve.costs, "o-", markersize=4, label="cost")
     ax.set(
         xlabel="k",
         ylabel="estimated cost" if curve.estimated else "cost",
@@ -36,7 +36,10 @@ def elbow(curve: Elbow, *, ax: Any = None) -> Any:
     ax.xaxis.get_major_locator().set_params(integer=True)
     if curve.best_k is not None:
         ax.axvline(curve.best_k, color="crimson", linestyle="--", label=f"suggested k = {curve.best_k}")
-        ax.legend()
+    second = ax.twinx()
+    second.plot(curve.ks, curve.silhouettes, "s:", color="darkorange", markersize=4, label="silhouette")
+    second.set_ylabel("silhouette")
+    ax.legend(handles=[*ax.lines, *second.lines], loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
     return ax
 
 

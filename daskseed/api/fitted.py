@@ -208,7 +208,7 @@ class FittedMethods(TransformerMixin):
         pandas.DataFrame
             A row for each cluster: ``size`` in rows, ``weight``, its ``share`` of all, ``cost``, ``radius`` (the
             largest distance), ``mean_<feature>`` and ``std_<feature>`` in the data's units, and ``examples``, a list of
-            ids.
+            ids. A map with a CRS also gets ``area_km2``.
         """
         return self._model.describe(X, n_examples, sample_weight)[0]
 

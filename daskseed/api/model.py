@@ -25,6 +25,7 @@ from daskseed.kernels.rows import as_rows
 from daskseed.search.centers import Centers
 from daskseed.search.probing import probed
 from daskseed.search.threads import in_shares
+from daskseed.sources.arrays.georeference import pixel_areas
 from daskseed.sources.arrays.memory import as_array
 from daskseed.sources.options import Options
 from daskseed.sources.plan import block_rows
@@ -192,13 +193,19 @@ class Model:
         job = self.job(X, Purpose.MEASURE, sample_weight)
         schema = job.source.schema
         k = len(self.centers)
-        read = Describe(self.search(job), check_count("n_examples", n_examples, least=0), bool(schema.id_names))
+        n_examples = check_count("n_examples", n_examples, least=0)
+        areas = pixel_areas(job.source)
+        shape = job.source.plan.shape
+        read = Describe(
+            self.search(job), n_examples, bool(schema.id_names), shape, np.zeros(1) if areas is None else areas
+        )
         job.budget.require(read.summary_bytes, f"describing {k:,} clusters", "use fewer features or examples")
         found = job.read(read)
 
         weights = np.where(found.weights > 0, found.weights, np.nan)[:, None]
         names = schema.columns or range(job.source.width)
-        totals = {"size": found.sizes, "weight": found.weights, "cost": found.costs}
+        totals = {"size": found.sizes, "weight": found.weights}
+        totals |= ({} if areas is None else {"area_km2": found.areas}) | {"cost": found.costs}
         parts = [
             pd.DataFrame(totals, found.clusters).reindex(range(k), fill_value=0),
             pd.DataFrame({"radius": job.space.distance(found.largest_costs)}, found.clusters),

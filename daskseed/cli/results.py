@@ -1,5 +1,6 @@
 """`daskseed predict` and `daskseed describe`."""
 
+import shutil
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -10,8 +11,6 @@ from daskseed.cli import options
 from daskseed.cli.pictures import Picture
 from daskseed.cli.stores import Stores
 from daskseed.cli.summary import Summary, spread
-
-_MOST_SHOWN_FEATURES = 12
 
 
 @click.command()
@@ -83,9 +82,7 @@ def describe(
     fitted = model.load(progress)._model
     with cluster:
         table, report = fitted.describe(stores.open(fitted, "MEASURE"), n_examples, sample_weight)
-    means = [name for name in table if name.startswith("mean_")]
-    shown = ["size", "cost", "radius", *means * (len(means) <= _MOST_SHOWN_FEATURES), "examples"]
-    summary.say(table[shown].reset_index().to_string(index=False, float_format="{:.4g}".format) + "\n")
+    summary.say(_in_terminal(table) + "\n")
     written = {}
     if file:
         write_profiles(file, table)
@@ -98,3 +95,15 @@ def describe(
         clusters=table.reset_index().to_dict("records"),
         **written,
     )
+
+
+def _in_terminal(table: Any) -> str:
+    """The first columns of the profiles, as many as the terminal has room for."""
+    names = [name for name in ("size", "share", "area_km2", "radius") if name in table]
+    names += [name for name in table if name.startswith("mean_")] + ["examples"]
+    width = shutil.get_terminal_size().columns
+    formats = {"share": "{:.1%}".format}
+    shown = table[names[: width // 4]].reset_index()
+    text = shown.to_string(index=False, formatters=formats, float_format="{:.4g}".format, line_width=width)
+    first, *others = text.split("\n\n")
+    return first.replace("\\\n", "\n", 1) + "\n-o saves all the columns." * bool(others)

@@ -45,6 +45,7 @@ class Profiles:
     sizes: np.ndarray
     weights: np.ndarray
     costs: np.ndarray
+    areas: np.ndarray
     largest_costs: np.ndarray
     means: np.ndarray
     squares: np.ndarray  # the weighted sum of squared deviations from the mean
@@ -55,7 +56,11 @@ class Describe(Reduction[Profiles]):
     title = "describing"
     max_fan_in = 4
 
-    def __init__(self, centers: Centers, n_examples: int, has_ids: bool) -> None:
+    def __init__(
+        self, centers: Centers, n_examples: int, has_ids: bool, shape: Sequence[int], areas: np.ndarray
+    ) -> None:
+        self._shape = shape
+        self._areas = areas  # of the rows, to be broadcast over their shape
         self._centers = centers
         self._n_examples = n_examples
         self._has_ids = has_ids
@@ -69,7 +74,9 @@ class Describe(Reduction[Profiles]):
         largest = np.zeros(count)
         np.maximum.at(largest, places, costs)
         moments = _moments(block.rows, places, block.weights, weights)
-        totals = (sizes, weights, np.bincount(places, costs * block.weights, count), largest)
+        areas = np.broadcast_to(self._areas, self._shape)[np.unravel_index(block.row_indices, self._shape)]
+        cluster_costs = np.bincount(places, costs * block.weights, count)
+        totals = (sizes, weights, cluster_costs, np.bincount(places, areas, count), largest)
         return Profiles(clusters, *totals, *moments, self._examples(block, labels, costs))
 
     def _examples(self, block: Block, labels: np.ndarray, costs: np.ndarray) -> Examples:
@@ -85,7 +92,7 @@ class Describe(Reduction[Profiles]):
         """Moments merge by the pairwise update of Chan, Golub and LeVeque (1979)."""
         clusters = np.unique(np.concatenate([part.clusters for part in summaries]))
         sizes = np.zeros(len(clusters), np.int64)
-        weights, costs, largest = np.zeros((3, len(clusters)))
+        weights, costs, areas, largest = np.zeros((4, len(clusters)))
         means, squares = np.zeros((2, len(clusters), summaries[0].means.shape[1]))
         for part in summaries:
             own = clusters.searchsorted(part.clusters)
@@ -96,9 +103,12 @@ class Describe(Reduction[Profiles]):
             sizes[own] += part.sizes
             weights[own] += part.weights
             costs[own] += part.costs
+            areas[own] += part.areas
             largest[own] = np.maximum(largest[own], part.largest_costs)
         examples = Examples(*map(np.concatenate, zip(*(part.examples for part in summaries), strict=True)))
-        return Profiles(clusters, sizes, weights, costs, largest, means, squares, examples.nearest(self._n_examples))
+        return Profiles(
+            clusters, sizes, weights, costs, areas, largest, means, squares, examples.nearest(self._n_examples)
+        )
 
 
 def _shares(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from daskseed.errors import ArgumentError
+from daskseed.errors import ArgumentError, MissingExtraError
 from daskseed.extras import require
 from daskseed.sources.schema import Grid
 from daskseed.sources.source import Source
@@ -14,6 +14,7 @@ _Y_NAMES = ("y", "lat", "latitude", "northing", "rlat")
 _X_NAMES = ("x", "lon", "longitude", "easting", "rlon")
 # Coordinates in float32 are regular only to a part of a pixel.
 _REGULAR = 0.05
+_EQUAL_AREA = "EPSG:6933"
 
 
 def map_axes(source: Source) -> tuple[int, int]:
@@ -45,6 +46,33 @@ def georeference(source: Source) -> dict[str, Any]:
     top, down = _edge_and_step(grid, y, stated.e if stated else -1)
     unit = _unit(grid.coordinates[x], found["crs"])
     return found | {"transform": rasterio.Affine(*(unit * term for term in (across, 0, left, 0, down, top)))}
+
+
+def pixel_areas(source: Source) -> np.ndarray | None:
+    """Each row's area in km², to be broadcast over the rows. None unless they are one map, with a known CRS."""
+    shape = source.plan.shape
+    if source.schema.grid is None or len(shape) < 2:
+        return None
+    y, x = map_axes(source)
+    try:
+        place = georeference(source) if shape[y] * shape[x] == source.n_rows else {}
+    except (ArgumentError, MissingExtraError):
+        return None
+    if not place.get("crs") or "transform" not in place:
+        return None
+    pyproj = require("pyproj", "raster")
+    crs = pyproj.CRS.from_user_input(place["crs"])
+    transform = place["transform"]
+    if crs.is_projected and not re.search("^(Popular.*)?Mercator", crs.coordinate_operation.method_name):
+        return np.array(abs(transform.determinant) * crs.axis_info[0].unit_conversion_factor ** 2 / 1e6)
+    if transform.b or transform.d or crs.is_engineering or (crs.is_derived and not crs.is_projected):
+        return None
+    # In degrees, and on Mercator's projection, pixels shrink towards the poles.
+    to_equal_area = pyproj.Transformer.from_crs(crs, _EQUAL_AREA, always_xy=True).transform
+    edges = transform.f + transform.e * np.arange(shape[y] + 1)
+    heights = np.diff(to_equal_area(0 * edges, np.clip(edges, -90, 90) if crs.is_geographic else edges)[1])
+    areas = np.abs(heights * to_equal_area(transform.a, 0)[0]) / 1e6
+    return np.expand_dims(areas, [axis for axis in range(len(shape)) if axis != y])
 
 
 def _unit(coordinate: Any, crs: Any) -> float:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import curation
 import even
+import everyday
 import formats
 import jobs
 import large_k
@@ -18,11 +19,9 @@ import search
 import sweep
 from harness import Settings, SkippedError, describe_machine
 
-BENCHMARKS = {
-    function.__name__: function
-    for module in (papers, quality, sweep, large_k, search, even, curation, lloyd, jobs, formats, object_store, scale)
-    for function in module.BENCHMARKS
-}
+OF_METHODS = (papers, quality, sweep, large_k, search, even, curation, lloyd, everyday)
+OF_DATA = (jobs, formats, object_store, scale)
+BENCHMARKS = {function.__name__: function for module in OF_METHODS + OF_DATA for function in module.BENCHMARKS}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

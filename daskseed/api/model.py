@@ -141,7 +141,7 @@ class Model:
     def distances(self, job: Job) -> Any:
         """Each row's distance to every centre."""
         exact = Centers(center_points(job, self.centers).astype(np.float64), job.space.norm)
-        function = partial(distances_in, exact)
+        function = partial(distances_in, exact, job.source.in_memory and job.source.plan.n_blocks == 1)
         if job.source.in_memory:
             return assemble(job.read(RowValues(function, np.nan)), job.source.plan.shape)
         from daskseed.engine.lazy import map_rows

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -165,7 +166,9 @@ def _lists_pieces(data: Any, given: Mapping[str, Any]) -> bool:
     if is_sample(first):
         return True
     if isinstance(first, list | tuple):
-        return bool(first) and (is_path(first[0]) or np.ndim(first[0]) > 0) and "feature_dim" not in given
+        # A row of text is a mistake, and no list of files.
+        names_files = bool(first) and is_path(first[0]) and bool(re.search(r"\.[A-Za-z]\w*$|/", os.fspath(first[0])))
+        return names_files or (bool(first) and np.ndim(first[0]) > 0 and "feature_dim" not in given)
     if type(first) is np.ndarray and "feature_dim" in given:
         return first.ndim > 2 or any(getattr(item, "shape", None) != first.shape for item in data)
     is_table = hasattr(first, "columns") or hasattr(first, "schema") or hasattr(first, "data_vars")

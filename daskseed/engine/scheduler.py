@@ -225,13 +225,18 @@ def _stepping_aside() -> AbstractContextManager[Any]:
 Scheduler: TypeAlias = LocalScheduler | ClusterScheduler
 
 
+def _configured() -> Any:
+    """Dask would import `distributed` to ask for a client, though there can be none before it is imported."""
+    return get_scheduler() if "distributed" in sys.modules or dask.config.get("scheduler", None) else None
+
+
 def driver_threads() -> LocalScheduler:
     """For work on data that the driver holds, whatever scheduler is current."""
-    return LocalScheduler(dask.get if get_scheduler() is dask.get else dask.threaded.get)
+    return LocalScheduler(dask.get if _configured() is dask.get else dask.threaded.get)
 
 
 def current_scheduler() -> Scheduler:
-    get = get_scheduler() or dask.threaded.get
+    get = _configured() or dask.threaded.get
     client = getattr(get, "__self__", None)
     if isinstance(client, getattr(sys.modules.get("distributed"), "Client", ())):
         return ClusterScheduler(client)

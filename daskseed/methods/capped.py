@@ -20,7 +20,7 @@ from daskseed.kernels.keyed import row_digests
 from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.rows import Rows, as_dense
 from daskseed.local.prices import EXACT, FINE, ROUGH, Market
-from daskseed.methods.lloyd import LloydOptions, Run, measured
+from daskseed.methods.lloyd import MANY_CENTERS, LloydOptions, Run, measured
 from daskseed.methods.settling import border_quota, border_weights, settle
 from daskseed.methods.solution import Solution
 from daskseed.methods.update import next_centers
@@ -42,6 +42,7 @@ _SLACK_MARGIN = 0.1
 _EMPHASIS = 8.0
 # By default, the centres rest once moving them would save less than this share of the cost.
 _LEAST_GAIN = 2e-3
+_MOST_LONG_MOVES = 2  # where there are many centres, and so a read takes long
 _LEAST_SETTLING_GAIN = 2e-5
 _MOST_SETTLING_BIDS = 8 * 10**6
 _MOST_PRICING_READS = 30
@@ -109,6 +110,7 @@ def capped(
 
         centers = run.centers
         is_last_move = (run.reads and is_flat) or run.reads + 1 >= options.max_iter
+        is_last_move |= options.settles and k >= MANY_CENTERS and run.reads + 1 >= _MOST_LONG_MOVES
         if not run.pricing_reads:
             centers = means
             if settles and now.weights.all():
@@ -165,9 +167,14 @@ def _border(job: Job, step: StepSummary, members: Strata, now: Solution, cap: fl
     points = as_dense(job.space.embed(table.rows))
     _, firsts, twins = np.unique(row_digests(points), return_index=True, return_inverse=True)
     merged = np.bincount(twins, weights)
-    if merged.max() * unit > cap / 2:
-        heaviest = firsts[merged.argmax()]
-        (copies,) = [table.weights[twins == merged.argmax()].sum()] if is_whole else job.read(Copies(points[heaviest]))
+    # A row can outweigh the cap only in a cluster that does, and by its own weight or with its copies.
+    may_be_heavy = (np.bincount(twins) > 1) | (table.weights[firsts] > cap)
+    suspects = merged * (may_be_heavy & (now.weights[table.strata[0][firsts]] > cap))
+    if suspects.max() * unit > cap / 2:
+        heaviest = firsts[suspects.argmax()]
+        (copies,) = (
+            [table.weights[twins == suspects.argmax()].sum()] if is_whole else job.read(Copies(points[heaviest]))
+        )
         if copies > cap:
             raise DataError(
                 f"row {table.row_indices[heaviest]} and its copies weigh {copies:.12g}, and equal rows get one label; "

@@ -31,7 +31,7 @@ _SETTLED_SHARE = 0.002
 # In many dimensions they may never do so. After this many reads a flat cost is enough.
 _MOST_SETTLING_READS = 5
 # From so many centres on, a default fit ends once moving them to their means would save less than this share.
-_MANY_CENTERS = 2048
+MANY_CENTERS = 2048
 _LEAST_GAIN = 1e-3
 
 
@@ -115,7 +115,7 @@ def lloyd(
         if settles and members and not is_still and now.weights.all():
             following, moved_share = settle(job, following, step, members)
             is_within_tol &= moved_share <= _SETTLED_SHARE or run.reads + 1 >= _MOST_SETTLING_READS
-        if options.settles and k >= _MANY_CENTERS and options.center == "mean" and job.space.norm == SQUARES:
+        if options.settles and k >= MANY_CENTERS and options.center == "mean" and job.space.norm == SQUARES:
             # A read takes long, so none is made only to see that the cost is flat.
             shifts = paired_costs(job.space.embed(following), job.space.embed(run.centers), SQUARES)
             is_within_tol |= shifts @ now.weights <= _LEAST_GAIN * now.cost

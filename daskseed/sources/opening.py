@@ -161,11 +161,11 @@ def _format_of(file: File, options: Options) -> Format:
     signed = _by_signature(file)
     if by_name is _BY_NAME["NetCDF"] and signed is _BY_NAME["HDF5"]:
         return by_name
-    if format := signed or by_name:
+    if format := signed or (by_name is not _BY_NAME["text"] and by_name):
         return format
     if any(file.read(offset, offset + 4) == b"\x89HDF" for offset in _HDF5_OFFSETS):
         return _BY_NAME["HDF5"]
-    if _is_spelt(options):
+    if by_name or _is_spelt(options):
         return _BY_NAME["CSV"]
     raise _unknown(file.name)
 
@@ -184,8 +184,7 @@ def _data_files(found: Listing, options: Options) -> tuple[Format, Sequence[File
     """The format at a path, and its files. In a folder, files of no data format are passed over."""
     name = found.location.name
     if found.is_single:
-        format = _format_of(found.files[0], options)
-        return _BY_NAME["CSV"] if format is _BY_NAME["text"] else format, found.files
+        return _format_of(found.files[0], options), found.files
     formats = {file: _by_suffix(file) for file in found.files}
     if found.is_pattern:  # it matches what the user means
         as_text = (_BY_NAME["text"], *[None] * _is_spelt(options))

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from daskseed.search.centers import Centers
+from daskseed.search.distances import all_distances
 from daskseed.summaries.block import Block, ListReduction
 
 ValuesByRegion: TypeAlias = list[tuple[tuple[slice, ...], np.ndarray]]
@@ -24,15 +25,16 @@ class RowValues(ListReduction[tuple[tuple[slice, ...], np.ndarray]]):
         return [(block.region, block.fill_out(self.function(block), self.fill))]
 
 
-def distances_in(centers: Centers, block: Block) -> np.ndarray:
+def distances_in(centers: Centers, threaded: bool, block: Block) -> np.ndarray:
     """Each row's distance to every centre."""
     block.check()
-    costs = centers.all_costs(block.points, np.arange(len(block.row_indices)))
-    return np.ascontiguousarray(block.space.distance(costs).T, block.rows.dtype)
+    return all_distances(block.points, centers, block.space.distance, block.rows.dtype, threaded)
 
 
 def assemble(regions: ValuesByRegion, shape: tuple[int, ...]) -> np.ndarray:
     first = regions[0][1]
+    if len(regions) == 1 and first.flags.owndata:
+        return first
     whole = np.empty(shape + first.shape[len(shape) :], first.dtype)
     for region, values in regions:
         whole[region] = values

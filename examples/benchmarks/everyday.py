@@ -1,5 +1,6 @@
 """Every public function and command, on a small and a large input, beside what a user would pick instead."""
 
+import logging
 import os
 import subprocess
 import sys
@@ -51,13 +52,15 @@ def pairs(X, k, folder):
 
 
 def everyday(settings):
+    logging.getLogger("daskseed").setLevel(logging.ERROR)  # these curves have no bend
     heading("Each function, in memory; scikit-learn, with pandas")
     small = grouped_rows(5000, width=20, groups=30).astype(np.float64)
     for X, k in ((load_iris().data, 3), (small, 10), (grouped_rows(300_000, width=40, groups=60), 40)):
         for what, *calls in pairs(X, k, settings.scratch):
             compare(f"{len(X):,} × {X.shape[1]}, k = {k}: {what}", *race(settings.repeats, *calls))
     X = grouped_rows(20_000, width=128)
-    models = [library.KMeans(4096, init=X[:4096], max_iter=1).fit(X) for library in (daskseed, sklearn.cluster)]
+    centers = X[:4096] + 0.5
+    models = (daskseed.KMeans.from_centers(centers), sklearn.cluster.KMeans(4096, init=centers).fit(centers))
     compare("20,000 × 128, k = 4,096: `transform`", *race(2, *(partial(model.transform, X) for model in models)))
 
 

@@ -142,7 +142,7 @@ def test_n_init_keeps_the_best_run(X):
         ({"init": np.zeros((8, 5))}, "data has 6 features"),
         ({"init": np.full((8, 6), np.nan)}, "init holds NaN"),
         ({"init": np.zeros((8, 6)), "metric": "cosine"}, "row of zeros"),
-        ({"init": np.eye(8, 6), "n_init": 2}, "n_init=1"),
+        ({"algorithm": "fast"}, "algorithm='fast'"),
         ({"init": "random", "sample_size": 99}, "applies to init"),
         ({"cluster_sample_size": 99}, "medians and modes"),
         ({"center": "middle"}, "center='middle'"),

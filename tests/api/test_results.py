@@ -146,10 +146,12 @@ def test_describe_agrees_with_pandas(metric, form):
     table = pd.DataFrame({"label": distances(metric).argmin(axis=1), "distance": nearest, "weight": weights})
     for label, rows in table.groupby("label"):
         own, mean = found.loc[label], np.average(X[rows.index], 0, rows["weight"])
-        cost = oracles.inertia(X[rows.index], CENTERS, rows["weight"], metric)
-        np.testing.assert_allclose(list(own[:4]), [len(rows), rows["weight"].sum(), cost, rows["distance"].max()])
+        weight, cost = rows["weight"].sum(), oracles.inertia(X[rows.index], CENTERS, rows["weight"], metric)
+        np.testing.assert_allclose(
+            list(own[:5]), [len(rows), weight, weight / weights.sum(), cost, rows["distance"].max()]
+        )
         spread = np.sqrt(np.average((X[rows.index] - mean) ** 2, 0, rows["weight"]))
-        np.testing.assert_allclose(list(own[4:-1]), [*mean, *spread], atol=1e-9)
+        np.testing.assert_allclose(list(own[5:-1]), [*mean, *spread], atol=1e-9)
         assert own["examples"] == rows["distance"].nsmallest(3).index.tolist()
     assert (found.loc[9, "size"], found.loc[9, "examples"]) == (0, [])
     assert found.loc[9, ["radius", "mean_0", "std_0"]].isna().all()
@@ -256,3 +258,12 @@ def test_ids_of_any_type_are_shown_as_pandas_shows_them(kind, model, tmp_path):
     assert list(map(str, pd.read_parquet(tmp_path / "out.parquet")["key"])) == texts.tolist()
     examples = model.describe(data, n_examples=1)["examples"]
     assert [str(id) for (id,) in examples] == texts[distances().argmin(axis=0)].tolist()
+
+
+@pytest.mark.parametrize("offset", [0, 1e8])
+def test_transform_keeps_its_digits_for_rows_at_and_near_a_centre(offset):
+    rng = np.random.default_rng(0)
+    centers = offset + rng.standard_normal((300, 24))
+    rows = centers[rng.integers(300, size=2000)] + rng.standard_normal((2000, 24)) * np.logspace(-12, 1, 2000)[:, None]
+    expected = np.sqrt(((rows[:, None] - centers) ** 2).sum(axis=2))
+    np.testing.assert_allclose(daskseed.KMeans.from_centers(centers).transform(rows), expected, rtol=1e-10)

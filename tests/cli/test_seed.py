@@ -60,7 +60,7 @@ def test_nothing_is_replaced_without_overwrite(command, store, tmp_path):
         ("x.zarr -k 2 -o ~nobody-at-all/c.npy", "does not exist"),
         (f"x.zarr -k 2 -o {'x' * 300}.npy", "cannot write"),
         ("x.zarr -k 2 -o c.npy --method afkmc2_c --cache x.zarr/c", "not a daskseed cache"),
-        ("x.zarr -k 2 -o c.npy --nodata some", "neither a number"),
+        ("x.zarr -k 2 -o c.npy --nodata some", "is not a number"),
         ("x.zarr -k 2 -o c.npy --filters lang", "not a condition"),
     ],
 )

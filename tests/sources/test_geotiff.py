@@ -104,7 +104,7 @@ def test_a_band_of_weights(tmp_path):
             {"transform": rasterio.Affine(20, 0, 5e5, 0, -20, 4e6)},
             "25 × 40 pixels of size 20, not 50",
         ),
-        (BANDS, {"crs": "EPSG:32634"}, "EPSG:32634, not EPSG:32633"),
+        (BANDS[:1], {"crs": "EPSG:32634"}, "EPSG:32634, not EPSG:32633"),
         (BANDS, {"transform": rasterio.Affine(10, 0, 5e5 + 5, 0, -10, 4e6)}, "500005"),
     ],
 )

@@ -1,3 +1,4 @@
+import gc
 import logging
 import sys
 from pathlib import Path
@@ -19,6 +20,10 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--data", default=Path(__file__).parents[2] / "shared" / "data", help="folder of public data sets")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every collection of garbage would walk through all the libraries
 
 
 @pytest.fixture

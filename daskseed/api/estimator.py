@@ -212,7 +212,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         self._fit(X, sample_weight)
         return self
 
-    def _fit(self, X: Any, sample_weight: Any) -> Report:
+    def _fit(self, X: Any, sample_weight: Any, with_labels: bool = True) -> Report:
         k = check_count("n_clusters", self.n_clusters)
         # scikit-learn's "auto" is one run too, from a careful start.
         n_init = 1 if isinstance(self.n_init, str) and self.n_init == "auto" else check_count("n_init", self.n_init)
@@ -263,6 +263,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
             is_weighted = features.is_weighted or sample_weight is not None
             features = replace(features, marks=data.marks(job, may_look=False), is_weighted=is_weighted)
             self._take(run.best, run.n_iter, job, features)
+            if with_labels:
+                self._take_labels(run.best, job)
             return run, finish("KMeans", job)
 
         run, report = run_job(work, X, sample_weight, self.metric, random_state, self.progress, self.memory_budget)
@@ -322,6 +324,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         earlier = Solution(old.centers, self.inertia_, *totals, sketch=self._sketch)
         grown = grow(job, earlier, self._lloyd_options())
         self._take(grown, grown.step, job, features)
+        self._take_labels(grown, job)
         self._revisions = revisions
         self._is_updated = True
         self.n_skipped_ += int(earlier.sizes.sum())
@@ -331,8 +334,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         return report
 
     def _take(self, solution: Solution, n_iter: int, job: Job, features: Features) -> None:
-        """Set the fitted attributes."""
-        source = job.source
+        """Set the fitted attributes, but for the labels."""
         self.cluster_centers_ = solution.centers
         self.inertia_ = solution.cost
         self.cluster_sizes_ = solution.sizes
@@ -344,6 +346,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, FittedMethods, ClusterMixin, BaseE
         self.n_iter_ = n_iter
         self.n_skipped_ = job.n_rows - int(solution.sizes.sum())
         self._remember(self.metric, features)
+
+    def _take_labels(self, solution: Solution, job: Job) -> None:
+        source = job.source
         if solution.labels is None:
             self.labels_ = self._model.predict(replace(job, weights=Weights()))
         else:

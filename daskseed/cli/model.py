@@ -55,7 +55,7 @@ def fit(
     with cluster, warnings.catch_warnings(record=True) as notes:
         arguments = stores.open_with_metric(metric)
         model = daskseed.KMeans(metric=arguments["metric"], **options.given(settings))
-        report = model._fit(arguments["X"], sample_weight)
+        report = model._fit(arguments["X"], sample_weight, with_labels=False)
         model.save(output, overwrite=overwrite)
         summary.show(report, _lines(model, file.name), **_facts(model, file.name))
     for note in notes:

@@ -37,9 +37,10 @@ _PRICING_ROWS = 150_000
 _ROWS_PER_CENTER = 64
 # The rows whose two choices differ least decide the last digits of the prices, so all of those must be kept.
 _EXACT_MARGIN = 1e-7
-# With room to spare, it matters more to see all the rows of the fullest clusters.
-_SLACK_MARGIN = 0.1
-_EMPHASIS = 8.0
+# Clusters near the cap are sampled so many times as closely. Once those over it hold under this share of the
+# rows, they are sampled more closely still, and at last whole.
+_EMPHASIS = 4.0
+_FEW_OVER = 0.1
 # By default, the centres rest once moving them would save less than this share of the cost.
 _LEAST_GAIN = 2e-3
 _MOST_LONG_MOVES = 2  # where there are many centres, and so a read takes long
@@ -90,7 +91,9 @@ def capped(
         check_cap(cap, k, weight)
         # The next read looks closest at the clusters that are likely to be too large then.
         if margin := _margin(now, cap):
-            emphasis = _EMPHASIS ** np.searchsorted([cap - margin / 2, cap], now.weights)
+            emphasis = np.where(now.weights > cap - margin / 2, _EMPHASIS, 1)
+            is_over = now.weights > cap
+            emphasis[is_over] *= max(1, _FEW_OVER * weight / max(now.weights[is_over].sum(), cap)) ** 2
 
         means, _ = next_centers(job, run.centers, step, None, "mean")
         gain = paired_costs(job.space.embed(means), search.points, SQUARES) @ now.weights
@@ -135,10 +138,10 @@ def _reduction(
     wanted = _SETTLING_ROWS if settles and not is_resting else max(_PRICING_ROWS, _ROWS_PER_CENTER * len(search))
     # Where the cap is slow to be met, the sample is too thin at some border.
     wanted <<= min(max(pricing_reads - 1, 0), 8)
-    members = Strata(min(wanted, int(job.budget.summary / 2 / row_bytes)), 1, job.random.child("members"))
+    members = Strata(min(wanted, int(0.8 * job.budget.summary / row_bytes)), 1, job.random.child("members"))
     size = int(min(members.quota, job.n_rows) * row_bytes)
     title = "meeting the cap" if is_resting else "a step under the cap"
-    margin = _SLACK_MARGIN if emphasis is not None else _EXACT_MARGIN if is_resting else NARROWEST_MARGIN
+    margin = _EXACT_MARGIN if is_resting and emphasis is None else NARROWEST_MARGIN
     return LloydStep(search, True, members, size, job.source.in_memory, title, margin, emphasis), members
 
 

@@ -1,5 +1,6 @@
 """Every public function and command, on a small and a large input, beside what a user would pick instead."""
 
+import json
 import logging
 import os
 import subprocess
@@ -90,4 +91,45 @@ def small_command(settings):
     compare("Later runs", later, peer)
 
 
-BENCHMARKS = (everyday, codebook, small_command)
+def other_forms(settings):
+    """Each peer only brings the rows into one array."""
+    import lance
+    import pyarrow as pa
+    import rasterio
+    import rasterio.shutil
+
+    heading("Opening the data and `inertia` at k = 8; loading it with its own library")
+    X = grouped_rows(200_000)
+    folder = settings.scratch
+    table = pa.table({"v": pa.FixedSizeListArray.from_arrays(X.ravel(), 64)})
+    lance.write_dataset(table, folder / "a.lance")
+    pd.DataFrame(X[:50_000]).rename(index="w{}".format).to_csv(folder / "a.vec", sep=" ", header=False)
+    pd.DataFrame({"v": map(str, X[:20_000].tolist())}).to_csv(folder / "a.csv", index=False)
+    profile = {"width": 1000, "height": 1600, "count": 8, "dtype": "uint16", "transform": rasterio.Affine.scale(9, -9)}
+    with rasterio.open(folder / "a.tif", "w", **profile, tiled=True, compress="deflate") as file:
+        file.write((10 * X + 999).astype(np.uint16).reshape(8, 1600, 1000))
+    for suffix, driver in (("vrt", "VRT"), ("jp2", "JP2OpenJPEG")):
+        rasterio.shutil.copy(folder / "a.tif", folder / f"a.{suffix}", driver=driver)
+    pieces, column, read = np.split(X, 10_000), pd.Series(list(X)), daskseed.read
+    forms = {
+        "10,000 arrays; `np.concatenate`": (partial(read, pieces), partial(np.concatenate, pieces)),
+        "`map(np.tanh)`; NumPy": (lambda: read(X).map(np.tanh), partial(np.tanh, X)),
+        "A Series of vectors; `np.stack`": (partial(read, column), partial(np.stack, column.to_numpy())),
+        "Lance": (partial(read, folder / "a.lance"), lambda: lance.dataset(folder / "a.lance").to_table()),
+        "GloVe text; pandas": (
+            partial(read, folder / "a.vec", id="column0"),
+            partial(pd.read_csv, folder / "a.vec", sep=" "),
+        ),
+        "Vectors in CSV; pandas and `json`": (
+            partial(read, folder / "a.csv"),
+            lambda: pd.read_csv(folder / "a.csv")["v"].map(json.loads),
+        ),
+        "VRT; rasterio": (partial(read, folder / "a.vrt"), lambda: rasterio.open(folder / "a.vrt").read()),
+        "JPEG 2000; rasterio": (partial(read, folder / "a.jp2"), lambda: rasterio.open(folder / "a.jp2").read()),
+    }
+    for what, (opened, peer) in forms.items():
+        ours = lambda opened=opened: daskseed.inertia(data := opened(), X[:8, : data.shape[1]])  # noqa: E731
+        compare(what, *race(settings.repeats, ours, peer))
+
+
+BENCHMARKS = (everyday, codebook, small_command, other_forms)

@@ -52,6 +52,8 @@ def every_tile(tiles):
 def test_the_tiles_agree_with_their_twin(vector_bytes, vectors, dtype, monkeypatch):
     monkeypatch.setattr(target, "TARGET", target.Target(vector_bytes, vectors))
     llvm, plain = every_tile(built_for("tiles")), every_tile(built_for("plain_tiles"))
+    # Compiling takes seconds, and the twin is the same code at every width.
+    plain = plain if vector_bytes == 32 else plain.py_func
     side, rng = vector_bytes // np.dtype(dtype).itemsize, np.random.default_rng(0)
     for width, k in [(16, 1), (19, 6), (37, 15)]:
         rows, centers, lines = (

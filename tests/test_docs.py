@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 import xarray as xr
 
 import daskseed
@@ -27,7 +28,7 @@ COPIES = list(range(3000, 3040))
 
 def write_inputs(X):
     write_zarr("points.zarr", blobs(groups=20))
-    for folder in ("days", "scene", "vectors", "z500"):
+    for folder in ("days", "scene", "tiles", "vectors", "z500"):
         Path(folder).mkdir()
     customers = frame(X).assign(customer=[f"c{i}" for i in range(len(X))])
     customers.to_csv("customers.csv", index=False)
@@ -35,14 +36,18 @@ def write_inputs(X):
         customers[i::3].to_csv(f"days/{day}.csv", index=False)
     for i, band in enumerate(X.T.reshape(6, 1, 50, 80)):
         to_geotiff(Path(f"scene/B0{i + 2}.tif"), band)
+    for left, tile in zip((0, 400), X.T.reshape(2, 6, 50, 40), strict=True):
+        to_geotiff(Path(f"tiles/{left}.tif"), tile, transform=rasterio.Affine(10, 0, left, 0, -10, 0))
+    orders = {"spend": np.exp(X[:, 0] / 9), "visits": np.abs(X[:, 1]).round(), "region": np.arange(len(X)) % 4}
+    customers[["customer"]].assign(**orders).to_csv("orders.csv", index=False)
     for year in (2025, 2026):
         season = cube(X).assign_coords(time=pd.date_range(f"{year}-04-01", periods=4, freq="MS"))
         season.where(season < 25).to_netcdf(f"season-{year}.nc")
         grid = {"time": pd.date_range(f"{year}-01-01", periods=200), "lat": np.linspace(30, 80, 6), "lon": range(10)}
         xr.DataArray(X[year % 2 :: 2].reshape(200, 6, 10), grid, name="z").to_netcdf(f"z500/{year}.nc")
     genes = pd.DataFrame(index=["CD3E", "ACTB", "MS4A1", "LYZ", "NKG7", "CD8A"])
-    to_anndata(Path("cells.zarr"), X=csr(np.abs(X)), obsm={"X_pca": X}, var=genes)
-    vectors = blobs(groups=30, d=64, spread=2)
+    to_anndata(Path("cells.zarr"), X=csr(np.maximum(X, 0).round()), obsm={"X_pca": X}, var=genes)
+    vectors = blobs(groups=30, d=64, spread=2).astype(np.float32)
     vectors[COPIES] = 2 * vectors[: len(COPIES)]
     for i, rows in enumerate(np.array_split(np.arange(len(X)), 3)):
         pd.DataFrame({"doc": rows, "embedding": list(vectors[rows])}).to_parquet(f"vectors/part.{i}.parquet")

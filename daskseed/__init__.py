@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # The names in __init__.pyi load on first use, so that `daskseed --help` does not wait for NumPy, numba and Dask.
 __getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)

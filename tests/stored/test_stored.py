@@ -17,7 +17,7 @@ TABLE = pd.DataFrame({"a": [0.0, 1, 2, 10, 11, 15], "b": [0.0, 0, 0, 100, 100, 1
 CENTERS = [[1, 0], [12, 100]]
 
 
-FIRST, SECOND = (Path(__file__).parent / f"version-{number}" for number in (1, 2))
+FIRST, SECOND, THIRD = (Path(__file__).parent / f"version-{number}" for number in (1, 2, 3))
 
 
 @pytest.fixture(params=[FIRST, SECOND], ids=lambda path: path.name)
@@ -108,3 +108,33 @@ def test_an_earlier_output_is_still_ours_to_overwrite(stored, name):
     model.write_labels(TABLE[3:], stored / name, overwrite=True)
     found = pd.read_parquet(stored / name)["cluster"] if "parquet" in name else zarr.open_array(stored / name)[:]
     assert found.tolist() == [1, 1, 1]
+
+
+def test_a_model_with_prices():
+    model = daskseed.KMeans.load(THIRD / "capped.model")
+    assert model.predict(TABLE).tolist() == [0, 0, 1, 1, 2, 2]
+    assert daskseed.KMeans.from_centers(model.cluster_centers_).predict(TABLE).tolist() == [0, 0, 0, 2, 2, 2]
+
+
+def test_a_model_of_medians_takes_in_new_rows():
+    model = daskseed.KMeans.load(THIRD / "medians.model").partial_fit(pd.DataFrame({"a": [5.0, 6], "b": 0.0}))
+    np.testing.assert_allclose(model.cluster_centers_, [[2, 0], [11, 100]], atol=0.01)
+
+
+def test_the_third_checkpoint_and_the_second_sample(tmp_path):
+    model = daskseed.KMeans(2, init=[[0, 0], [1, 0]], checkpoint=shutil.copy(THIRD / "checkpoint", tmp_path))
+    np.testing.assert_allclose(model.fit(TABLE).cluster_centers_, CENTERS)
+    np.testing.assert_allclose(sorted(daskseed.seed(THIRD / "sample", 2).tolist()), [[1, 0], [12.75, 100]], atol=1e-12)
+
+
+def test_centres_with_their_scaling():
+    model = daskseed.KMeans.from_centers(THIRD / "centers.npy")
+    assert model.score(TABLE) == pytest.approx(-16 / TABLE["a"].var(ddof=0))
+
+
+def test_tables_of_duplicates_and_of_a_subset(tmp_path):
+    assert pd.read_parquet(THIRD / "keep.parquet")["keep"].tolist() == [True, False, False, True, False, True]
+    assert sorted(pd.read_parquet(THIRD / "subset.parquet")["cluster"]) == [0, 0, 1, 1]
+    model = daskseed.KMeans.from_centers(CENTERS)
+    with pytest.raises(ValueError, match="only 3 rows"):
+        model.subset(TABLE, tmp_path / "new.parquet", 4, keep=THIRD / "keep.parquet")

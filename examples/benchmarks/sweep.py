@@ -1,6 +1,8 @@
 """The quality sweep over generated problems, and what each of the solvers' devices is worth on it."""
 
+import math
 import warnings
+from collections import defaultdict
 from contextlib import ExitStack
 from functools import partial
 from unittest.mock import patch
@@ -13,6 +15,7 @@ from problems import is_too_slow, problem
 from sklearn.metrics import pairwise_distances_argmin
 
 import daskseed
+from daskseed.errors import DataError
 
 TARGETS = {1: 1.02, 0: 1.5}
 # The true groups can be out of anyone's reach. scikit-learn is run after all if it needs less than this many times
@@ -56,6 +59,30 @@ def quality_sweep(settings, count=300):
         line("Median", f"{np.median(list(found.values())):.3f}")
         for name in sorted(found, key=found.get, reverse=True)[:5]:
             line(name, f"{found[name]:.3f}")
+
+
+def even_sweep(settings, count=40):
+    heading(f"Even clusters on {count} generated problems", ("Median", "Worst", "The worst problem"))
+    found = defaultdict(dict)
+    for i, shape in shapes(count):
+        p = problem(settings.seed + i, (2, 1000), shape=shape)
+        weights = np.ones(len(p.X)) if p.weights is None else p.weights
+        new = partial(daskseed.KMeans, p.k, metric=p.metric if p.metric == "cosine" else "euclidean", random_state=i)
+        sizes = np.bincount(new(balance=1).fit(p.X, sample_weight=p.weights).labels_, weights, p.k)
+        found["`balance=1`: imbalance"][str(p)] = (sizes**2).mean() / sizes.mean() ** 2
+        cap = math.ceil(1.2 * sizes.mean())
+        try:
+            model = new(max_size=cap).fit(p.X, sample_weight=p.weights)
+        except DataError as error:
+            line(f"Refused: {p}", "", "", error)
+            continue
+        found["A cap of 1.2 times the mean: largest ÷ cap"][str(p)] = (
+            np.bincount(model.predict(p.X), weights).max() / cap
+        )
+        found["Its reads"][str(p)] = model.n_reads_
+    for what, values in found.items():
+        worst = max(values, key=values.get)
+        line(what, f"{np.median(list(values.values())):.3g}", f"{values[worst]:.3g}", worst)
 
 
 def ablation(settings, count=20):
@@ -117,4 +144,4 @@ def settling(settings):
         line(f"{name}, k = {k}", f"{share:.2%}", f"{reads:.0f}", f"{ratio:.5f}")
 
 
-BENCHMARKS = (quality_sweep, ablation, fits, settling)
+BENCHMARKS = (quality_sweep, even_sweep, ablation, fits, settling)

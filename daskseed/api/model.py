@@ -187,25 +187,24 @@ class Model:
         return finish("write_labels", job, seeded=False)
 
     def describe(self, X: Any, n_examples: int, sample_weight: Any = None) -> tuple[Any, Report]:
-        from daskseed.summaries.profiles import Describe
+        from daskseed.summaries.profiles import Describe, MapAreas
 
         pd = require("pandas", "tables")
         job = self.job(X, Purpose.MEASURE, sample_weight)
         schema = job.source.schema
         k = len(self.centers)
         n_examples = check_count("n_examples", n_examples, least=0)
-        areas = pixel_areas(job.source)
-        shape = job.source.plan.shape
-        read = Describe(
-            self.search(job), n_examples, bool(schema.id_names), shape, np.zeros(1) if areas is None else areas
-        )
+        tiles = schema.piece_sources or (job.source,)
+        maps = [MapAreas(tile.plan.shape, areas) for tile in tiles if (areas := pixel_areas(tile)) is not None]
+        maps = maps if len(maps) == len(tiles) else []
+        read = Describe(self.search(job), n_examples, bool(schema.id_names), maps)
         job.budget.require(read.summary_bytes, f"describing {k:,} clusters", "use fewer features or examples")
         found = job.read(read)
 
         weights = np.where(found.weights > 0, found.weights, np.nan)[:, None]
         names = schema.columns or range(job.source.width)
         totals = {"size": found.sizes, "weight": found.weights}
-        totals |= ({} if areas is None else {"area_km2": found.areas}) | {"cost": found.costs}
+        totals |= ({"area_km2": found.areas} if maps else {}) | {"cost": found.costs}
         parts = [
             pd.DataFrame(totals, found.clusters).reindex(range(k), fill_value=0),
             pd.DataFrame({"radius": job.space.distance(found.largest_costs)}, found.clusters),

@@ -3,6 +3,7 @@
 import pkgutil
 import posixpath
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -78,14 +79,22 @@ def map_for_each_piece(job: Job, location: Location, overwrite: bool) -> list[tu
     format = LABEL_FORMATS.get(suffix.lower())
     if not format or format.is_table or not any(len(source.plan.shape) > 1 for source in schema.piece_sources):
         return []
-    names = [re.sub(r"\W", "_", PurePath(piece.name).stem) for piece in schema.pieces]
-    names = names if len(set(names)) == len(names) else [f"{number}_{name}" for number, name in enumerate(names)]
+    names = _short_names([PurePath(piece.name) for piece in schema.pieces])
     before, star, after = stem.rpartition("*")
     pattern = (before, after) if star else (f"{stem}_", "")
     outputs = [Location(name.join(pattern) + suffix, location.options or None) for name in names]
     for output in outputs:  # none is written if one cannot be
         Output(output, LABELS, overwrite, job.source.origin.inputs)
     return list(zip(schema.piece_sources, outputs, strict=True))
+
+
+def _short_names(paths: Sequence[PurePath]) -> list[str]:
+    """Distinct names for some pieces: their own, or their folders', or else numbered."""
+    for words in ([path.stem for path in paths], [path.parent.name for path in paths]):
+        names = [re.sub(r"[^\w-]", "_", word) for word in words]
+        if len(set(names)) == len(names) and all(names):
+            return names
+    return list(map(str, range(len(paths))))
 
 
 def write_labels(job: Job, request: Request, location: Location, overwrite: bool) -> None:

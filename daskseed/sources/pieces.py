@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import posixpath
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
@@ -96,9 +98,19 @@ class _LoadRuns:
 
 
 def named(source: Any, files: Sequence[File]) -> Source:
-    """A source that is known by its first file."""
-    origin = replace(source.origin, name=files[0].name)
+    """A source that is known by its files."""
+    origin = replace(source.origin, name=_shared_name(files))
     return cast(Source, replace(source, origin=origin))
+
+
+def _shared_name(files: Sequence[File]) -> str:
+    """The whole words that several files' names start with, such as their folder; or else the first name."""
+    start = posixpath.commonprefix([file.name for file in files])
+    return files[0].name if len(files) == 1 else re.sub(r"[/_.-]?[^/_.-]*$", "", start, count=1) or files[0].name
+
+
+def _name(number: int, origin: Origin) -> str:
+    return _shared_name(origin.files) if len(origin.files) > 1 else origin.name or f"piece {number}"
 
 
 def _check_alike(sources: Sequence[Source], names: Sequence[str]) -> None:
@@ -121,7 +133,7 @@ def _check_alike(sources: Sequence[Source], names: Sequence[str]) -> None:
 def concatenated(given: Sequence[Source]) -> Source:
     """Small pieces share a block. Each piece's features are taken by name, in the first one's order."""
     first = given[0]
-    names = [source.origin.name or f"piece {number}" for number, source in enumerate(given)]
+    names = [_name(number, source.origin) for number, source in enumerate(given)]
     _check_alike(given, names)
     sources = [match_features(source, first.schema.columns, first.width, "first piece") for source in given]
     types = {source.stored_type for source in sources}

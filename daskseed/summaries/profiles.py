@@ -1,5 +1,6 @@
 """What each cluster is like: its totals, the mean and spread of each feature, and the rows nearest to its centre."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -52,15 +53,17 @@ class Profiles:
     examples: Examples
 
 
+class MapAreas(NamedTuple):
+    shape: Sequence[int]
+    areas: np.ndarray  # of the pixels, to be broadcast over the shape
+
+
 class Describe(Reduction[Profiles]):
     title = "describing"
     max_fan_in = 4
 
-    def __init__(
-        self, centers: Centers, n_examples: int, has_ids: bool, shape: Sequence[int], areas: np.ndarray
-    ) -> None:
-        self._shape = shape
-        self._areas = areas  # of the rows, to be broadcast over their shape
+    def __init__(self, centers: Centers, n_examples: int, has_ids: bool, maps: Sequence[MapAreas]) -> None:
+        self._maps = maps  # whose pixels are the rows, one map after another; or none
         self._centers = centers
         self._n_examples = n_examples
         self._has_ids = has_ids
@@ -74,10 +77,20 @@ class Describe(Reduction[Profiles]):
         largest = np.zeros(count)
         np.maximum.at(largest, places, costs)
         moments = _moments(block.rows, places, block.weights, weights)
-        areas = np.broadcast_to(self._areas, self._shape)[np.unravel_index(block.row_indices, self._shape)]
+        areas = self._areas(block.row_indices)
         cluster_costs = np.bincount(places, costs * block.weights, count)
         totals = (sizes, weights, cluster_costs, np.bincount(places, areas, count), largest)
         return Profiles(clusters, *totals, *moments, self._examples(block, labels, costs))
+
+    def _areas(self, row_indices: np.ndarray) -> np.ndarray:
+        found = np.zeros(len(row_indices))
+        starts = np.cumsum([0, *(math.prod(own.shape) for own in self._maps)])
+        numbers = starts.searchsorted(row_indices, "right") - 1
+        for number in np.unique(numbers) if self._maps else ():
+            shape, areas = self._maps[number]
+            is_own = numbers == number
+            found[is_own] = np.broadcast_to(areas, shape)[np.unravel_index(row_indices[is_own] - starts[number], shape)]
+        return found
 
     def _examples(self, block: Block, labels: np.ndarray, costs: np.ndarray) -> Examples:
         nearest = Examples(labels, costs, block.row_indices, np.arange(len(labels))).nearest(self._n_examples)

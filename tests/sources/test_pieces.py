@@ -132,3 +132,16 @@ def test_cubes_of_different_shapes_get_their_own_coordinates_back(X):
     model = daskseed.KMeans.from_centers(X[:4])
     for labels, cube in zip(data.split(model.predict(data)), cubes, strict=True):
         xr.testing.assert_equal(labels, model.predict(daskseed.read(cube, feature_dim="band")))
+
+
+@pytest.mark.parametrize("pattern", ["{tile}/B0{band}.tif", "{tile}_B0{band}.tif", "{tile}/scene.tif"])
+def test_tiles_name_their_maps_and_add_up_their_areas(pattern, tmp_path):
+    for tile, left, width in (("west", 0, 30), ("east", 300, 10)):
+        for band in (2, 3):
+            (path := tmp_path / "in" / pattern.format(tile=tile, band=band)).parent.mkdir(parents=True, exist_ok=True)
+            to_geotiff(path, np.full((1, 20, width), left), transform=rasterio.Affine(10, 0, left, 0, -10, 0))
+    data = daskseed.read(sorted(tmp_path.glob("in/**/*.tif")))
+    model = daskseed.KMeans.from_centers(np.outer([0, 300], np.ones(data.shape[1])))
+    model.write_labels(data, tmp_path / "*.tif")
+    assert sorted(path.name for path in tmp_path.glob("*.tif")) == ["east.tif", "west.tif"]
+    np.testing.assert_allclose(model.describe(data)["area_km2"], [0.06, 0.02])

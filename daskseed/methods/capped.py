@@ -43,6 +43,7 @@ _EMPHASIS = 4.0
 _FEW_OVER = 0.1
 # By default, the centres rest once moving them would save less than this share of the cost.
 _LEAST_GAIN = 2e-3
+_MOST_MOVES = 12
 _MOST_LONG_MOVES = 2  # where there are many centres, and so a read takes long
 _LEAST_SETTLING_GAIN = 2e-5
 _MOST_SETTLING_BIDS = 8 * 10**6
@@ -113,7 +114,7 @@ def capped(
 
         centers = run.centers
         is_last_move = (run.reads and is_flat) or run.reads + 1 >= options.max_iter
-        is_last_move |= options.settles and k >= MANY_CENTERS and run.reads + 1 >= _MOST_LONG_MOVES
+        is_last_move |= options.settles and run.reads + 1 >= (_MOST_LONG_MOVES if k >= MANY_CENTERS else _MOST_MOVES)
         if not run.pricing_reads:
             centers = means
             if settles and now.weights.all():

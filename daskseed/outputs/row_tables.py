@@ -69,11 +69,12 @@ class RowTables:
     def of(job: Job, request: Request) -> "RowTables":
         source = job.source
         columns = _feature_columns(source.schema.columns, source.width) if request.features else []
+        stored = source.stored_type if source.schema.stored_type is None else source.schema.stored_type
         return RowTables(
             request,
             RowNames.of(job),
             columns,
-            source.stored_type if source.stored_type.kind in "biuf" else source.dtype,
+            stored if stored.kind in "biuf" else source.dtype,
         )
 
     def __call__(self, block: Block) -> tuple[Any, np.ndarray]:

@@ -59,5 +59,5 @@ class _Fill:
 
 def imputed(source: Source, fill: np.ndarray) -> Source:
     load = _Fill(source.load, fill.astype(source.dtype))
-    source = replace(source, stored_type=source.dtype)
+    source = replace(source, stored_type=source.dtype, schema=replace(source.schema, stored_type=None))
     return replace(source, load=load, take=None, resident=None, missing="skip", read_copies=source.read_copies + 1)

@@ -100,6 +100,8 @@ def mapped(source: Source, function: RowFunction, example: Any, columns: Sequenc
         nonzeros=example.nnz / example.shape[0] if is_sparse(example) else None,
         has_gaps=source.may_skip,
         read_copies=source.read_copies + 2,
-        schema=replace(schema, columns=names or None, other_names=None, grid=grid, frame=None, is_mapped=True),
+        schema=replace(
+            schema, columns=names or None, other_names=None, grid=grid, frame=None, stored_type=None, is_mapped=True
+        ),
         origin=replace(source.origin, is_local_path=False),  # a lazy result holds the function, which may not pickle
     )

@@ -60,6 +60,7 @@ class Schema:
     frame: Any = None  # for a Dask DataFrame: a `PartitionedFrame`
     pieces: tuple[Piece, ...] = ()
     piece_sources: tuple[Any, ...] = ()  # the `Source` of each piece, unless they are the files of one
+    stored_type: Any = None  # of a table's features, which its loader turns into floats
     is_mapped: bool = False  # the rows come from a function of the user's
 
 

@@ -105,9 +105,13 @@ def test_a_cap_holds_on_a_cluster_after_saving_and_in_a_folder_for_each(tmp_path
 
 @pytest.mark.parametrize("dtype", ["float16", "uint8", "bool", ">i4"])
 @pytest.mark.parametrize("name", ["labels.parquet", "labels.csv"])
-def test_features_are_written_as_they_are_stored(dtype, name, tmp_path):
+@pytest.mark.parametrize("in_table", [False, True])
+def test_features_are_written_as_they_are_stored(dtype, name, in_table, tmp_path):
     X = np.random.default_rng(0).integers(0, 2, (50, 3)).astype(dtype)
-    daskseed.KMeans(2, random_state=0).fit(X).write_labels(X, tmp_path / name, features=True)
+    rows = pa.FixedSizeListArray.from_arrays(X.astype(X.dtype.newbyteorder("=")).ravel(), 3)
+    pq.write_table(pa.table({"features": rows}), tmp_path / "table.parquet")
+    source = tmp_path / "table.parquet" if in_table else X
+    daskseed.KMeans(2, random_state=0).fit(source).write_labels(source, tmp_path / name, features=True)
     if name.endswith("csv"):
         np.testing.assert_array_equal(pd.read_csv(tmp_path / name).iloc[:, -3:], X)
     else:

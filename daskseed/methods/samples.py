@@ -11,6 +11,7 @@ import numpy as np
 from daskseed.engine.job import Job
 from daskseed.engine.shelves import MemoryShelf, TaskShelf, scratch_shelf
 from daskseed.errors import ArgumentError
+from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.rows import like, stack
 from daskseed.local import solver as local_solver
@@ -44,6 +45,8 @@ _MOST_LOCAL_WORK = 3e9
 _SCRATCH_COPIES = 2
 _SCRATCH_BYTES_PER_ROW = 24
 _TIGHT_SLACK = 0.2  # of a cap over the mean size
+_MOST_DISPLACED = 0.2  # of the weight, which prices would have to move
+_PENALTY_FACTORS = (1, 1e2, 1e4, 1e8)
 _NEGLIGIBLE_WEIGHT = 1e-9  # as a share of the average
 
 
@@ -92,8 +95,7 @@ def solve(job: Job, sample: Sample, k: int, goal: Goal, start: np.ndarray | None
     random = job.random.child("solve")
     found: State | Clustering
     if isinstance(sample, Shards):
-        balance = goal.balance_at(float(sum(map(np.sum, sample.weights))) / k)
-        found = sharded_solver.solve(sample, k, job.space, goal.effort, balance, job.budget.summary, random)
+        found = _solve_shards(job, sample, k, goal, random)
         totals = (found.sizes, found.weights, found.costs)
     else:
         first = None if start is None else Clustering(sample, job.space.embed(start))
@@ -103,6 +105,20 @@ def solve(job: Job, sample: Sample, k: int, goal: Goal, start: np.ndarray | None
             raise too_few_rows(job, k, len(found))
         totals = found.totals()
     return Solution(job.space.restore(found.centers.astype(job.source.dtype, copy=False)), found.cost, *totals)
+
+
+def _solve_shards(job: Job, shards: Shards, k: int, goal: Goal, random: Randomness) -> State:
+    """The penalty on uneven clusters is a share of the cost. Between tight, distant groups a cap needs far more."""
+    mean_weight = float(sum(map(np.sum, shards.weights))) / k
+    for factor in _PENALTY_FACTORS:
+        balance = factor * goal.balance_at(mean_weight)
+        found = sharded_solver.solve(shards, k, job.space, goal.effort, balance, job.budget.summary, random)
+        if goal.max_size is None:
+            break
+        cap = mean_weight if goal.max_size == np.inf else goal.max_size
+        if np.maximum(found.weights - cap, 0).mean() <= _MOST_DISPLACED * mean_weight:
+            break
+    return found
 
 
 @contextmanager

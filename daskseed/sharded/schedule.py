@@ -57,7 +57,7 @@ class Schedule:
         self._values = n_points * width
         self._rows_per_center = n_points / k
         self._effort = effort
-        self._balance = balance
+        self._balance = min(balance, 1)  # beyond that, only the penalty grows
         self._planned = round(effort * _STEPS * (1 + 2 * _LOW_WIDTH / (width + _LOW_WIDTH)))
         self._most = max(_MOST_STEPS, round(effort * _MOST_STEPS))
         self._costs: list[float] = []

@@ -144,3 +144,13 @@ def test_what_cannot_be_even_is_refused(monkeypatch):
             daskseed.KMeans(10, max_size=150, random_state=0).fit(X)
     with pytest.raises(DataError, match="max_size >= 6, which was met"):
         daskseed.KMeans(2, max_size=5).fit([[0], [0], [0], [1], [1], [1], [2], [2], [2]])
+
+
+def test_a_cap_moves_centres_between_tight_distant_groups():
+    rng = np.random.default_rng(0)
+    shares = 1 / np.arange(1, 31)
+    X = rng.normal(0, 1e4, (30, 1))[rng.choice(30, 3000, p=shares / shares.sum())] + rng.normal(size=(3000, 1))
+    model = daskseed.KMeans(30, max_size=120, random_state=0).fit(X)
+    assert np.bincount(model.predict(X)).max() <= 120
+    # Equal runs of the sorted rows meet the cap too.
+    assert model.inertia_ < 1.5 * 100 * np.sort(X, axis=0).reshape(30, 100).var(axis=1).sum()

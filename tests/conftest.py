@@ -1,5 +1,6 @@
 import gc
 import logging
+import multiprocessing.forkserver
 import sys
 from pathlib import Path
 
@@ -23,6 +24,9 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_finish():
+    # Workers then start from a process that has imported the libraries already.
+    multiprocessing.forkserver.ensure_running()
+    dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"})
     gc.freeze()  # or every collection of garbage would walk through all the libraries
 
 

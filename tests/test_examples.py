@@ -1,9 +1,9 @@
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+
+from tests.processes import run_command
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SMALL = ["--rows", "20000"]
@@ -24,6 +24,6 @@ CASES = {
 @pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
 def test_example(name, tmp_path):
     arguments, expected = CASES[name]
-    done = subprocess.run([sys.executable, EXAMPLES / name, *arguments], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert re.search(expected, done.stdout), done.stdout
+    status, printed, errors = run_command(arguments, tmp_path, script=str(EXAMPLES / name))
+    assert status == 0, errors
+    assert re.search(expected, printed), printed

@@ -158,7 +158,7 @@ def test_the_silhouette_is_scikit_learns(metric):
 def test_data_without_groups_has_no_best_k(width, ks):
     curve = daskseed.elbow(np.random.default_rng(0).standard_normal((3000, width)), ks, random_state=0)
     assert curve.best_k is None
-    assert daskseed.plot.elbow(curve).get_legend() is None
+    assert [line.get_label() for line in daskseed.plot.elbow(curve).lines] == ["cost"]
 
 
 def test_rows_without_weights_do_not_join_weighted_ones():

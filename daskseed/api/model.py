@@ -172,18 +172,15 @@ class Model:
         job, data = self.open_job(X, Purpose.LABEL)
         location = job.source.origin.beside(path, storage_options)
         maps = map_for_each_piece(job, location, overwrite)
-        if not maps:
+        if maps:
+            # Each piece is scaled as the whole is.
+            whole = data.features(job)
+            model = replace(self, features=whole.without_options(whole.reading))
+            options = Options(missing=data.options.missing, match=data.options.match)
+            for piece, own in maps:
+                write(model, model.job(Dataset(piece, options), Purpose.LABEL), own)
+        else:
             write(self, job, location)
-        # Each piece is scaled as the whole is.
-        of_whole = replace(self, features=data.features(job).without_options(data.features(job).reading))
-        for piece, own in maps:
-            write(
-                of_whole,
-                of_whole.job(
-                    Dataset(piece, Options(missing=data.options.missing, match=data.options.match)), Purpose.LABEL
-                ),
-                own,
-            )
         return finish("write_labels", job, seeded=False)
 
     def describe(self, X: Any, n_examples: int, sample_weight: Any = None) -> tuple[Any, Report]:

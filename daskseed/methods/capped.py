@@ -21,20 +21,23 @@ from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.rows import Rows, as_dense
 from daskseed.local.prices import EXACT, FINE, ROUGH, Market
 from daskseed.methods.lloyd import MANY_CENTERS, LloydOptions, Run, measured
-from daskseed.methods.settling import border_quota, border_weights, settle
+from daskseed.methods.settling import LEAST_ROWS_PER_CENTER, settle
 from daskseed.methods.solution import Solution
 from daskseed.methods.update import next_centers
 from daskseed.search.priced import PricedCenters
 from daskseed.summaries.block import Reduction
+from daskseed.summaries.borders import NARROWEST_MARGIN, Borders, EachBorder
 from daskseed.summaries.cost import Copies
-from daskseed.summaries.step import NARROWEST_MARGIN, LloydStep, StepSummary
-from daskseed.summaries.strata import Strata
+from daskseed.summaries.step import CappedStep, StepSummary
 from daskseed.summaries.table import TABLE_BYTES_PER_ROW, RowTable
 
 # The rows that a read keeps: while the driver takes many steps on them, and else.
 _SETTLING_ROWS = 50_000
 _PRICING_ROWS = 150_000
 _ROWS_PER_CENTER = 64
+# A worker holds several samples that wait for their merge, so one usually takes only this share of the budget.
+_USUAL_SHARE = 1 / 16
+_READS_PER_DOUBLING = 5
 # The rows whose two choices differ least decide the last digits of the prices, so all of those must be kept.
 _EXACT_MARGIN = 1e-7
 # Clusters near the cap are sampled so many times as closely. Once those over it hold under this share of the
@@ -78,7 +81,7 @@ def capped(
     """Like `lloyd`. A run has no `best` until it has met the cap, which ends it."""
     assert options.max_size is not None
     k = len(run.centers)
-    settles = bool(border_quota(job, k)[0])
+    settles = _usual_rows(job, _SETTLING_ROWS) >= LEAST_ROWS_PER_CENTER * k and k > 1
     least_largest = np.inf
     emphasis = None
     while run.ending is None:
@@ -119,7 +122,7 @@ def capped(
             centers = means
             if settles and now.weights.all():
                 centers, prices = _settle(job, step, members, now, cap)
-                is_last_move |= run.reads > 0 or job.n_rows <= members.quota
+                is_last_move |= run.reads > 0 or 2 * job.n_rows <= members.quota
             run = replace(run, reads=run.reads + 1, n_iter=run.reads + 1, last_cost=now.cost)
         if k > 1:
             border = _border(job, step, members, now, cap)
@@ -131,24 +134,40 @@ def capped(
         yield run, replace(now, labels=None)
 
 
+def _row_bytes(job: Job) -> float:
+    return job.source.row_bytes + 4 * TABLE_BYTES_PER_ROW
+
+
+def _usual_rows(job: Job, most: int) -> int:
+    return min(most, int(_USUAL_SHARE * job.budget.total / _row_bytes(job)))
+
+
 def _reduction(
     job: Job, search: PricedCenters, settles: bool, pricing_reads: int, emphasis: np.ndarray | None
-) -> tuple[LloydStep, Strata]:
+) -> tuple[CappedStep, Borders]:
+    k = len(search)
     is_resting = pricing_reads > 0
-    row_bytes = job.source.row_bytes + 4 * TABLE_BYTES_PER_ROW
-    wanted = _SETTLING_ROWS if settles and not is_resting else max(_PRICING_ROWS, _ROWS_PER_CENTER * len(search))
+    wanted = max(
+        _usual_rows(job, _SETTLING_ROWS if settles and not is_resting else _PRICING_ROWS), _ROWS_PER_CENTER * k
+    )
     # Where the cap is slow to be met, the sample is too thin at some border.
-    wanted <<= min(max(pricing_reads - 1, 0), 8)
-    members = Strata(min(wanted, int(0.8 * job.budget.summary / row_bytes)), 1, job.random.child("members"))
-    size = int(min(members.quota, job.n_rows) * row_bytes)
+    wanted <<= pricing_reads // _READS_PER_DOUBLING
+    quota = min(wanted, int(0.8 * job.budget.summary / _row_bytes(job)))
+    size = int(min(quota, job.n_rows) * _row_bytes(job))
     title = "meeting the cap" if is_resting else "a step under the cap"
     margin = _EXACT_MARGIN if is_resting and emphasis is None else NARROWEST_MARGIN
-    return LloydStep(search, True, members, size, job.source.in_memory, title, margin, emphasis), members
+    # Each half of a sample can hold all the rows, if the whole can.
+    members = EachBorder(
+        2 * quota if job.n_rows <= quota else quota, job.random.child("members"), margin, emphasis, k, pricing_reads
+    )
+    return CappedStep(search, members, size, job.source.in_memory, title), members
 
 
-def _in_units(step: StepSummary, members: Strata, spare: np.ndarray) -> tuple[RowTable, np.ndarray, np.ndarray, float]:
+def _in_units(step: StepSummary, members: Borders, spare: np.ndarray) -> tuple[RowTable, np.ndarray, np.ndarray, float]:
     """The kept rows, the units of weight that each stands for, the clusters' room for them, and the unit."""
-    table, weights = border_weights(step, members)
+    assert step.members is not None
+    table = step.members.table
+    weights = members.weights(step.members)
     unit = float(np.median(table.weights)) / _UNITS_PER_ROW if (table.weights % 1).any() else 1.0
     weights = np.where(weights > 0, np.maximum(np.rint(weights / unit), 1), 0)
     return table, weights, np.floor(spare / unit + 1e-9) + np.bincount(table.strata[0], weights, len(spare)), unit
@@ -160,9 +179,9 @@ def _margin(now: Solution, cap: float) -> float:
     return float(min((cap - now.weights.mean()) / 3, np.sqrt(cap * usual)) // usual * usual)
 
 
-def _border(job: Job, step: StepSummary, members: Strata, now: Solution, cap: float) -> _Border:
+def _border(job: Job, step: StepSummary, members: Borders, now: Solution, cap: float) -> _Border:
     assert step.members is not None
-    is_whole = len(step.members.table) < members.quota
+    is_whole = len(step.members.table) == step.members.selections[0].totals.sum()
     # A cluster that fits need not shrink for the margin.
     margin = 0 if is_whole else _margin(now, cap)
     limits = np.where(now.weights <= cap, np.maximum(now.weights, cap - margin), cap - margin)
@@ -216,7 +235,7 @@ def _priced(
     return centers, prices
 
 
-def _settle(job: Job, step: StepSummary, members: Strata, now: Solution, cap: float) -> tuple[np.ndarray, np.ndarray]:
+def _settle(job: Job, step: StepSummary, members: Borders, now: Solution, cap: float) -> tuple[np.ndarray, np.ndarray]:
     """The centres and prices after many steps on the kept rows."""
     assert now.prices is not None
     _, weights, room, _ = _in_units(step, members, cap - now.weights)

@@ -19,6 +19,7 @@ from daskseed.methods.update import member_quota, next_centers
 from daskseed.search.probing import probed
 from daskseed.sharded.swaps import BALANCE_WORTH
 from daskseed.summaries.block import Reduction
+from daskseed.summaries.borders import Borders
 from daskseed.summaries.step import ClusterTotals, LloydStep, StepSummary
 from daskseed.summaries.strata import Strata
 
@@ -70,7 +71,7 @@ def lloyd_step(
     job: Job,
     centers: np.ndarray,
     number: int,
-    members: Strata | None,
+    members: Borders | Strata | None,
     member_bytes: int,
     options: LloydOptions,
     read: Callable[[Reduction[StepSummary]], StepSummary],
@@ -78,11 +79,8 @@ def lloyd_step(
 ) -> tuple[StepSummary, Solution]:
     """Measure the centres after `number` steps, in one read. The summary has totals for every cluster."""
     search = probed(job.space.embed(centers), job.space.norm, options.n_probe)
-    with_sums = options.center == "mean"
     title = f"step {number + 1}" + f" (cost {last_cost:.5g})" * bool(last_cost < np.inf)
-    return measured(
-        centers, number, read(LloydStep(search, with_sums, members, member_bytes, job.source.in_memory, title))
-    )
+    return measured(centers, number, read(LloydStep(search, members, member_bytes, job.source.in_memory, title)))
 
 
 def measured(centers: np.ndarray, number: int, step: StepSummary) -> tuple[StepSummary, Solution]:
@@ -104,16 +102,20 @@ def lloyd(
         quota, member_bytes = border_quota(job, k)
     while run.ending is None:
         # The priorities are the same in every step, so a cluster that stays keeps its sample.
-        members = Strata(quota, k, job.random.child("members")) if quota else None
-        step, now = lloyd_step(job, run.centers, run.reads, members, member_bytes, options, read, run.last_cost)
+        random = job.random.child("members")
+        borders = Borders(quota, random) if quota and settles else None
+        members = Strata(quota, k, random) if quota and not settles else None
+        step, now = lloyd_step(
+            job, run.centers, run.reads, borders or members, member_bytes, options, read, run.last_cost
+        )
         following, sketch = next_centers(job, run.centers, step, members, options.center)
         now = replace(now, sketch=sketch)
         best = min(now, run.best or now, key=lambda solution: (not solution.weights.all(), options.objective(solution)))
 
         is_still = np.array_equal(following, run.centers)
         is_within_tol = abs(run.last_cost - now.cost) <= options.tol * now.cost
-        if settles and members and not is_still and now.weights.all():
-            following, moved_share = settle(job, following, step, members)
+        if borders and not is_still and now.weights.all():
+            following, moved_share = settle(job, following, step, borders)
             is_within_tol &= moved_share <= _SETTLED_SHARE or run.reads + 1 >= _MOST_SETTLING_READS
         if options.settles and k >= MANY_CENTERS and options.center == "mean" and job.space.norm == SQUARES:
             # A read takes long, so none is made only to see that the cost is flat.

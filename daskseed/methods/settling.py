@@ -16,14 +16,14 @@ from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.rows import Rows, as_dense
 from daskseed.local.centers import means
 from daskseed.search.threads import nearest_in_threads, search_work
+from daskseed.summaries.borders import Borders
 from daskseed.summaries.step import StepSummary
-from daskseed.summaries.strata import Strata
-from daskseed.summaries.table import TABLE_BYTES_PER_ROW, RowTable
+from daskseed.summaries.table import TABLE_BYTES_PER_ROW
 
 _MOST_ROWS = 50_000
 _MOST_BYTES = 2**25
 # With fewer sampled rows for each centre the steps would follow noise.
-_LEAST_ROWS_PER_CENTER = 500
+LEAST_ROWS_PER_CENTER = 500
 _MOST_STEPS = 300
 _MOST_WORK = 1e10
 
@@ -37,18 +37,9 @@ def border_quota(job: Job, k: int) -> tuple[int, int]:
     """The rows that a step keeps near the borders, and their size in bytes; none if they would be too few."""
     row_bytes = job.source.row_bytes + 2 * TABLE_BYTES_PER_ROW
     quota = min(_MOST_ROWS, int(min(_MOST_BYTES, job.budget.summary / 2) / row_bytes))
-    if k == 1 or job.space.norm != SQUARES or quota < _LEAST_ROWS_PER_CENTER * k:
+    if k == 1 or job.space.norm != SQUARES or quota < LEAST_ROWS_PER_CENTER * k:
         return 0, 0
     return quota, int(min(quota, job.n_rows) * row_bytes)
-
-
-def border_weights(step: StepSummary, members: Strata) -> tuple[RowTable, np.ndarray]:
-    """The rows that a step kept near the borders, and the weight that each stands for."""
-    assert step.members is not None
-    table = step.members.table
-    labels, masses = table.strata
-    kept, chances = members.chances(step.members.selections[0], masses, np.zeros_like(labels))
-    return table, np.where(kept, table.weights / chances, 0)
 
 
 def _nearest(points: Rows, centers: np.ndarray) -> np.ndarray:
@@ -59,7 +50,7 @@ def settle(
     job: Job,
     following: np.ndarray,
     step: StepSummary,
-    members: Strata,
+    members: Borders,
     label: Callable[[Rows, np.ndarray], np.ndarray | None] = _nearest,
 ) -> Settled:
     """Where further steps are expected to lead from `following`, the centres after this one.
@@ -67,7 +58,9 @@ def settle(
     ``label(points, centers)`` gives the labels of each step, or None to stop.
     """
     space = job.space
-    table, weights = border_weights(step, members)
+    assert step.members is not None
+    table = step.members.table
+    weights = members.weights(step.members)
     first_labels = table.strata[0]
     points = space.embed(table.rows)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from daskseed.kernels import buffers
-from daskseed.kernels.costs import paired_costs, sum_by_label
+from daskseed.kernels.costs import paired_costs
 from daskseed.kernels.rows import Rows, as_dense
 from daskseed.search.centers import Centers, Nearest, Several
 from daskseed.search.shortcuts import suits_screen
@@ -34,15 +34,17 @@ class PricedCenters(Centers):
             costs[:, rank] = self._costs(rows, picks, labels[:, rank])
         return Several(labels, costs)
 
-    def _search(self, rows: Rows, picks: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> Nearest:
-        """A row's second cost is its own, plus how much dearer its second choice is."""
-        labels, values = self.with_prices(rows, min(2, len(self)), picks)
-        labels = np.ascontiguousarray(labels[:, 0])
-        if len(sums):
-            sum_by_label(rows, picks, labels, weights, sums)
+    def nearest_and_rivals(self, rows: Rows) -> tuple[Nearest, np.ndarray]:
+        """And each row's second choice. Its cost there is given as its own, plus how much dearer that choice is."""
+        picks = buffers.counting(rows.shape[0])
+        choices, values = self.with_prices(rows, min(2, len(self)), picks)
+        labels = np.ascontiguousarray(choices[:, 0])
         costs = self._costs(rows, picks, labels)
         with np.errstate(invalid="ignore"):
-            return Nearest(labels, costs, costs + (values[:, -1] - values[:, 0]))
+            return Nearest(labels, costs, costs + (values[:, -1] - values[:, 0])), choices[:, -1]
+
+    def _search(self, rows: Rows, picks: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> Nearest:
+        return self._first_of_several(rows, picks, weights, sums)
 
     def _costs(self, rows: Rows, picks: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Taking the price off again would round a small cost away."""

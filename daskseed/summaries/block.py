@@ -51,19 +51,19 @@ class Block:
         return self.space.embed(self.rows)
 
     def costs_to(self, center: np.ndarray) -> np.ndarray:
-        return self._checked(costs_to(self.points, center, self.space.norm))
+        return self.checked(costs_to(self.points, center, self.space.norm))
 
     def nearest(self, centers: Centers) -> Nearest:
         if len(centers) == 1:
             costs = self.costs_to(centers.points[0])
             return Nearest(np.zeros(len(costs), np.int32), costs, np.broadcast_to(np.inf, len(costs)))
         found = centers.nearest(self.points)
-        self._checked(found.costs)
+        self.checked(found.costs)
         return found
 
     def nearest_with_sums(self, centers: Centers) -> tuple[Nearest, np.ndarray]:
         found, sums = centers.nearest_with_sums(self.points, self.weights)
-        self._checked(found.costs)
+        self.checked(found.costs)
         return found, sums
 
     def check(self) -> None:
@@ -86,7 +86,7 @@ class Block:
         own = slots[slots >= 0]
         return Block(self.rows[own], self.row_indices[own], self.weights[own], self.space, self.columns, region, kept)
 
-    def _checked(self, costs: np.ndarray) -> np.ndarray:
+    def checked(self, costs: np.ndarray) -> np.ndarray:
         if len(costs) and not costs.max() < LARGEST_COST:
             self._explain(costs)
         return costs

@@ -18,7 +18,7 @@ from daskseed.kernels.totals import add_looked_up, count_labels
 from daskseed.search.centers import Centers
 from daskseed.summaries.block import Block
 from daskseed.summaries.sampling import ENTRY_BYTES, SampledRows, SamplingRead
-from daskseed.summaries.strata import Strata
+from daskseed.summaries.strata import Strata, joint_chances
 from daskseed.summaries.table import TABLE_BYTES_PER_ROW, RowTable
 
 _RINGS = 2048  # the exponents of float64
@@ -157,15 +157,9 @@ class RingSample(SamplingRead):
     def weigh(self, sample: SampledRows) -> WeightedRows:
         """Each kept row once, at its weight over its chance of being kept by any of the three parts."""
         table = sample.table
-        kept = np.zeros(len(sample.table), bool)
-        log_missed = np.zeros(len(sample.table))
-        for selector, selection, strata in zip(self.selectors, sample.selections, table.strata, strict=True):
-            own, chances = selector.chances(selection, table.weights, strata)
-            kept |= own
-            with np.errstate(divide="ignore"):
-                log_missed += np.log1p(-chances)
+        kept, chances = joint_chances(self.selectors, sample.selections, table.weights, table.strata)
         slots = np.flatnonzero(kept)
         slots = slots[np.argsort(table.row_indices[slots])]
         table = table.take(slots)
-        weights = table.weights / -np.expm1(log_missed[slots])
+        weights = table.weights / chances[slots]
         return WeightedRows(replace(table, weights=weights), table.costs * (weights - table.weights))

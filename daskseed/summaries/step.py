@@ -14,8 +14,10 @@ import scipy.sparse
 from daskseed.kernels.costs import sum_by_label
 from daskseed.kernels.rows import is_sparse
 from daskseed.kernels.totals import add_at, cluster_totals
-from daskseed.search.centers import Centers
+from daskseed.search.centers import Centers, Nearest
+from daskseed.search.priced import PricedCenters
 from daskseed.summaries.block import Block, Reduction
+from daskseed.summaries.borders import Borders, EachBorder
 from daskseed.summaries.sampling import SampledRows, merge_samples
 from daskseed.summaries.strata import Strata
 from daskseed.summaries.table import RowTable
@@ -24,8 +26,6 @@ from daskseed.summaries.values import ValuesByRegion
 # The costliest rows that a step keeps, for empty clusters to move to.
 _SPARE_ROWS = 32
 _MOST_SPARE_VALUES = 2**19
-# Rows whose two least costs differ by less than this share are all about as likely to change cluster.
-NARROWEST_MARGIN = 0.01
 # Summaries wait for their merge, so those above this size merge in pairs.
 _LARGE_SUMMARY_BYTES = 2**21
 
@@ -81,54 +81,46 @@ class StepSummary:
 
 
 class LloydStep(Reduction[StepSummary]):
-    """It sums each cluster's rows, and any `members` are drawn near the borders. Without `with_sums` they are
-    drawn from each cluster, for its median or mode.
+    """It sums each cluster's rows, and may keep some near the `Borders`. For medians or modes it sums nothing, and its
+    `members` are drawn from each cluster, as `Strata`.
     """
 
     def __init__(
-        self,
-        centers: Centers,
-        with_sums: bool,
-        members: Strata | None,
-        member_bytes: int,
-        keep_labels: bool,
-        title: str,
-        narrowest_margin: float = NARROWEST_MARGIN,
-        emphasis: np.ndarray | None = None,
+        self, centers: Centers, members: Borders | Strata | None, member_bytes: int, keep_labels: bool, title: str
     ) -> None:
-        self.emphasis = emphasis  # a factor on the chances of each cluster's rows
-        self.narrowest_margin = narrowest_margin
         self.centers = centers
-        self.with_sums = with_sums
+        self.with_sums = not isinstance(members, Strata)
         self.members = members
         self.keep_labels = keep_labels
         self.title = title
-        self.summary_bytes = member_bytes + with_sums * centers.points.size * 8
+        self.summary_bytes = member_bytes + self.with_sums * centers.points.size * 8
         self._spare_rows = max(1, min(_SPARE_ROWS, _MOST_SPARE_VALUES // centers.points.shape[1]))
         self.max_fan_in = 2 if self.summary_bytes > _LARGE_SUMMARY_BYTES else 8
 
     def summarize(self, block: Block) -> StepSummary:
         # Summing for all the centres during the search is fastest, where those sums are no larger than the block.
-        sums_all = self.with_sums and self.centers.points.size <= block.rows.size
-        sums: Any
-        if sums_all:
-            (labels, costs, second_costs), sums = block.nearest_with_sums(self.centers)
-            clusters = np.arange(len(self.centers))
-            places = labels
+        if self.with_sums and self.centers.points.size <= block.rows.size:
+            found, sums = block.nearest_with_sums(self.centers)
         else:
-            labels, costs, second_costs = block.nearest(self.centers)
+            found, sums = block.nearest(self.centers), None
+        members = None
+        if isinstance(self.members, Borders):
+            members = self.members.select(block, found)
+        elif self.members:
+            selection = self.members.select(block, found.labels)
+            members = SampledRows.of(block, [selection], found.costs, strata=[found.labels])
+        return self._summary(block, found, sums, members)
+
+    def _summary(self, block: Block, found: Nearest, sums: Any, members: SampledRows | None) -> StepSummary:
+        """Any `sums` are those of all the clusters."""
+        labels, costs, _ = found
+        if sums is not None:
+            clusters, places = np.arange(len(self.centers)), labels
+        else:
             clusters, inverse = np.unique(labels, return_inverse=True)
             places = inverse.astype(np.int32)
             sums = _sums(block, places, len(clusters)) if self.with_sums else None
         *totals, costliest = cluster_totals(places, costs, block.weights, len(clusters), self._spare_rows)
-        members = None
-        if self.members and self.with_sums:
-            masses = _border_masses(block.weights, costs, second_costs, self.narrowest_margin)
-            masses = masses if self.emphasis is None else masses * self.emphasis[labels]
-            selection = self.members.select(block, np.zeros_like(labels), masses)
-            members = SampledRows.of(block, [selection], costs, strata=[labels, masses])
-        elif self.members:
-            members = SampledRows.of(block, [self.members.select(block, labels)], costs, strata=[labels])
         regions = [(block.region, block.fill_out(labels, -1))] if self.keep_labels else []
         return StepSummary(
             ClusterTotals(clusters, totals[0], totals[1], totals[2], sums),
@@ -141,18 +133,28 @@ class LloydStep(Reduction[StepSummary]):
         tables = [step.costliest for step in summaries]
         spare = RowTable.join(tables, [np.arange(len(table)) for table in tables])
         samples = [step.members for step in summaries if step.members]
+        selectors = (
+            self.members.selectors if isinstance(self.members, Borders) else [self.members] if self.members else []
+        )
         return StepSummary(
             ClusterTotals.merged([step.totals for step in summaries]),
             spare.take(np.lexsort((spare.row_indices, -spare.costs))[: self._spare_rows]),
-            merge_samples(samples, [self.members]) if self.members else None,
+            merge_samples(samples, selectors) if samples else None,
             [region_values for step in summaries for region_values in step.labels],
         )
 
 
-def _border_masses(weights: np.ndarray, costs: np.ndarray, second_costs: np.ndarray, narrowest: float) -> np.ndarray:
-    """Weights that grow as a row nears the border with another cluster."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.asarray(weights / (narrowest + (1 - np.fmin(np.abs(costs / second_costs), 1))))
+class CappedStep(LloydStep):
+    """A step at centres with prices."""
+
+    centers: PricedCenters
+    members: EachBorder
+
+    def summarize(self, block: Block) -> StepSummary:
+        found, rivals = self.centers.nearest_and_rivals(block.points)
+        block.checked(found.costs)
+        members = self.members.select(block, found, self.members.strata(found.labels, rivals))
+        return self._summary(block, found, None, members)
 
 
 def _sums(block: Block, places: np.ndarray, count: int) -> Any:

@@ -4,7 +4,7 @@ Each row gets the priority u/w, and each stratum keeps its smallest. Strata shar
 and small ones are kept whole. A share only shrinks as data is added, so samples merge in any order.
 """
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -36,22 +36,24 @@ class Strata(Selector):
         priorities, owners, sizes = keyed.priorities_within(self.key, block.row_indices, masses, strata, self.bounds)
         return self.trim(Selection(priorities, owners, strata[owners], sizes))
 
-    def _full_strata(self, selection: Selection) -> Iterator[tuple[int, np.ndarray, int]]:
-        """Each stratum that holds more than its share: its number, its entries, and the share."""
+    def _last_and_next(self, selection: Selection) -> np.ndarray:
+        """For each stratum that holds more than its share: the last priority within the share, and the next one.
+
+        They are rounded up, to make room for the stratum in one integer. NumPy sorts those with vector instructions.
+        """
+        found = np.full((2, len(self.bounds)), np.inf)
         share = equal_share(selection.totals, self.quota)
         held = np.bincount(selection.strata, minlength=len(self.bounds))
         full = np.flatnonzero(held > share)
         if len(full):
-            # NumPy sorts 16-bit keys by radix.
-            order = np.argsort(selection.strata.astype(np.min_scalar_type(len(held))), kind="stable")
-            stops = np.cumsum(held)
-            for stratum in full.tolist():
-                yield stratum, order[stops[stratum] - held[stratum] : stops[stratum]], share
+            bits = np.uint64(len(held).bit_length())
+            packed = np.sort(selection.strata.astype(np.uint64) << (64 - bits) | selection.keys.view(np.uint64) >> bits)
+            places = (np.cumsum(held) - held)[full] + np.array([[share - 1], [share]])
+            found[:, full] = np.fmin((((packed[places] + 1) << bits) - 1).view(np.float64), np.inf)
+        return found
 
     def trim(self, selection: Selection) -> Selection:
-        cuts = np.full(len(self.bounds), np.inf)
-        for stratum, entries, share in self._full_strata(selection):
-            cuts[stratum] = np.partition(selection.keys[entries], share)[share]
+        _, cuts = self._last_and_next(selection)
         # Threads share this without a lock: a lost update only leaves a bound looser than it could be.
         self.bounds = np.minimum(self.bounds, cuts)
         return selection.take(np.flatnonzero(selection.keys <= cuts[selection.strata]))
@@ -62,9 +64,21 @@ class Strata(Selector):
         The chance is taken given all other rows' priorities, which is what makes sums unbiased. A
         kept row had to beat the first one rejected; any other would have had to beat the last one kept.
         """
-        last_kept, first_rejected = np.full((2, len(self.bounds)), np.inf)
-        for stratum, entries, share in self._full_strata(selection):
-            last_kept[stratum], first_rejected[stratum] = np.sort(selection.keys[entries])[share - 1 : share + 1]
+        last_kept, first_rejected = self._last_and_next(selection)
         kept = np.zeros(len(weights), bool)
         kept[selection.slots] = selection.keys <= last_kept[selection.strata]
         return kept, np.minimum(1, weights * np.where(kept, first_rejected[strata], last_kept[strata]))
+
+
+def joint_chances(
+    selectors: Sequence[Strata], selections: Sequence[Selection], masses: np.ndarray, strata: Sequence[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Like `Strata.chances`, for being kept by any of several selectors."""
+    kept = np.zeros(len(masses), bool)
+    log_missed = np.zeros(len(masses))
+    for selector, selection, own_strata in zip(selectors, selections, strata, strict=True):
+        own, chances = selector.chances(selection, masses, own_strata)
+        kept |= own
+        with np.errstate(divide="ignore"):
+            log_missed += np.log1p(-chances)
+    return kept, -np.expm1(log_missed)

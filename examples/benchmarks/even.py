@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from clusters import cluster
 from harness import compare, heading, line, race, seconds, timed
-from inputs import grouped_store, real_sets
+from inputs import blended_store, grouped_store, real_sets
 from large_k import NEIGHBOURS, QUERIES, RUNNERS, ranked
 
 import daskseed
@@ -56,13 +56,16 @@ def equal_shards(settings, n=20_000, k=16):
 
 def equal_on_workers(settings, k=64):
     heading(f'`max_size="equal"` at k = {k} on 10 GB in Zarr, on two workers of 1 GB', ("Time", "Reads", "Sizes"))
-    path = grouped_store(settings.scratch / "equal.zarr", 10**7, 256)
-    with cluster(settings.scratch, 2, "1GB"):
-        took, model = timed(partial(daskseed.KMeans(k, max_size="equal", random_state=0).fit, path))
-    line(
-        "10M × 256", seconds(took), model.n_reads_, f"{model.cluster_sizes_.min():,} to {model.cluster_sizes_.max():,}"
-    )
-    shutil.rmtree(path)
+    path = settings.scratch / "equal.zarr"
+    stores = {"200 tight groups, 10M × 256": partial(grouped_store, path, 10**7, 256)}
+    if load := real_sets(settings).get("tokens"):
+        stores["Blended tokens, 6.5M × 384"] = lambda: blended_store(path, 6_500_000, load())
+    for name, write in stores.items():
+        write()
+        with cluster(settings.scratch, 2, "1GB"):
+            took, model = timed(partial(daskseed.KMeans(k, max_size="equal", random_state=0).fit, path))
+        line(name, seconds(took), model.n_reads_, f"{model.cluster_sizes_.min():,} to {model.cluster_sizes_.max():,}")
+        shutil.rmtree(path)
 
 
 def loose_cap(settings, k=4096):

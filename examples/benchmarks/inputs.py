@@ -31,18 +31,32 @@ def grouped_rows(count, part=0, width=WIDTH, groups=GROUPS):
     return rows
 
 
-def grouped_store(path, rows, width=WIDTH, groups=GROUPS):
-    """Zarr with zstd, in chunks of 16 MB."""
+def write_store(path, rows, width, make_rows):
+    """Zarr with zstd, in chunks of 16 MB, each of which is ``make_rows(count, number)``."""
     need_disk(path.parent, rows * width * 4)
     chunk = CHUNK_BYTES // (4 * width)
     array = zarr.create_array(path, shape=(rows, width), chunks=(chunk, width), dtype="float32")
 
     def write(start):
-        array[start : start + chunk] = grouped_rows(min(chunk, rows - start), start // chunk, width, groups)
+        array[start : start + chunk] = make_rows(min(chunk, rows - start), start // chunk)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write, range(0, rows, chunk)))
     return path
+
+
+def grouped_store(path, rows, width=WIDTH, groups=GROUPS):
+    return write_store(path, rows, width, partial(grouped_rows, width=width, groups=groups))
+
+
+def blended_store(path, rows, X):
+    """More rows than a real set has: each is one of its rows, plus a third of another."""
+
+    def blend(count, part):
+        first, second = np.random.default_rng(part).integers(len(X), size=(2, count))
+        return X[first] + X[second] / 3
+
+    return write_store(path, rows, X.shape[1], blend)
 
 
 def store_a(settings):

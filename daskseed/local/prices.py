@@ -30,44 +30,33 @@ _MOST_ROUNDS = 40
 _PATIENCE = 32
 _LEAST_SLACK = 0.005
 _MOST_FALL = 16  # times ε
+_REFINEMENT = 1 / 64
+_LEAST_ULPS = 16  # of ε, or a bid would be rounded away
 
 
 class Sale(NamedTuple):
     prices: np.ndarray
     labels: np.ndarray
     split: np.ndarray  # the rows whose weight is in more than one cluster, which no prices can bring about
+    is_sold_out: bool = True  # every row has found a place
 
 
 class Market:
-    """Some points with whole-number weights, and centres to sell places at."""
+    """Some rows with whole-number weights, each with a list of its cheapest centres."""
 
-    def __init__(self, points: np.ndarray, weights: np.ndarray, centers: np.ndarray, prices: np.ndarray) -> None:
-        self._points = points
+    def __init__(self, lists: Lists, weights: np.ndarray, prices: np.ndarray) -> None:
+        self._lists = lists
         self._weights = weights
-        self._centers = centers
         self._prices = prices
         self.bids_made = 0
-        every = np.arange(len(points))
-        k = len(centers)
-        if k <= _ALL_LISTED:
-            costs = np.ascontiguousarray(Centers(centers.astype(np.float64), SQUARES).all_costs(points, every).T)
-            self._lists = Lists(
-                np.tile(np.arange(k, dtype=np.int32), (len(points), 1)), costs, np.full(len(points), np.inf)
-            )
-        else:
-            self._lists = self._search(every, prices)
-        some = slice(None, None, 1 + len(points) // 2000)
-        best, second = np.sort(self._lists.costs[some] + prices[self._lists.centers[some]])[:, :2].T
+        some = slice(None, None, 1 + len(weights) // 2000)
+        best, second = np.sort(lists.costs[some] + prices[lists.centers[some]])[:, :2].T
         gap = np.quantile(second - best, 0.5, weights=weights[some], method="inverted_cdf")
         self.usual_gap = max(float(gap), 1e-5 * float(second.mean()), 1e-290)
         """Between a row's two best choices."""
 
-    def _search(self, picks: np.ndarray, prices: np.ndarray) -> Lists:
-        search = PricedCenters(self._centers, SQUARES, prices.copy())
-        centers, values = in_shares(
-            lambda rows, own: search.with_prices(rows, _LISTED, own), self._points, len(search), picks
-        )
-        return Lists(centers, values - prices[centers], values[:, -1].copy())
+    def _renew(self, picks: np.ndarray, prices: np.ndarray) -> None:
+        """For rows that may now prefer a centre that is not on their lists. With infinite bounds there are none."""
 
     def sell(self, room: np.ndarray, precision: float, may_fall: bool) -> Sale:
         """Prices at which each cluster's rows fit its `room`, a whole number.
@@ -98,21 +87,26 @@ class Market:
             epsilon = epsilon / _SHRINK if is_falling else epsilon * _SHRINK
         self._prices = prices
         if lots is None:
-            return Sale(prices - prices.min(), self.labels(), np.empty(0, np.int64))
-        labels = np.empty(len(self._points), np.int32)
+            return Sale(prices - prices.min(), self.labels(), np.empty(0, np.int64), is_sold_out=False)
+        labels = np.empty(len(self._weights), np.int32)
         labels[lots[:, ROW]] = lots[:, CLUSTER]
         split = np.unique(lots[labels[lots[:, ROW]] != lots[:, CLUSTER], ROW])
-        if precision == EXACT:
+        if precision <= EXACT:
             self._part_ties(labels, split, 8 * epsilon)
+            # The rows on a crowded border can lie closer together than ε.
+            can_refine = epsilon * _REFINEMENT > _LEAST_ULPS * np.spacing(self._lists.costs.max() + prices.max())
+            if can_refine and not len(split) and not np.array_equal(Market.labels(self), labels):
+                return self.sell(room, precision * _REFINEMENT, may_fall=False)
         return Sale(prices - prices.min(), labels, split)
 
     def labels(self) -> np.ndarray:
         """Each row's very cheapest centre, at the last sale's prices."""
-        return search_in_threads(self._points, PricedCenters(self._centers, SQUARES, self._prices)).labels
+        centers, costs, _ = self._lists
+        return np.asarray(centers[np.arange(len(centers)), (costs + self._prices[centers]).argmin(axis=1)])
 
     def _auction(self, room: np.ndarray, prices: np.ndarray, epsilon: float, patience: int) -> np.ndarray | None:
         """Raise the prices. Returns the lots, unless that takes more than so many times the usual bids."""
-        count = len(self._points)
+        count = len(self._weights)
         most_lots = 2 * count + _LEAST_BIDS
         by_lot = (np.zeros((most_lots, 3), np.int64), np.empty(most_lots), np.empty((most_lots, 2), np.int64))
         free = np.append(np.arange(most_lots)[::-1], most_lots)
@@ -125,8 +119,7 @@ class Market:
             if count:
                 stale = state.waiting[-count:].copy()
                 state.waiting[:count] = stale
-                for column, values in zip(self._lists, self._search(stale, prices), strict=True):
-                    column[stale] = values
+                self._renew(stale, prices)
                 self.bids_made += _BIDS_PER_SEARCH + _BIDS_PER_SEARCHED_ROW * count
         return None if state.unsold.any() else state.lots[state.lots[:, UNITS] > 0]
 
@@ -145,3 +138,33 @@ class Market:
             np.maximum.at(prices, rivals, prices[own] + leads)
             if np.array_equal(prices, before):
                 break
+
+
+class PointsMarket(Market):
+    """A market that has the rows' points, and so can offer any centre to any row."""
+
+    def __init__(self, points: np.ndarray, weights: np.ndarray, centers: np.ndarray, prices: np.ndarray) -> None:
+        self._points = points
+        self._centers = centers
+        every = np.arange(len(points))
+        k = len(centers)
+        if k <= _ALL_LISTED:
+            costs = np.ascontiguousarray(Centers(centers.astype(np.float64), SQUARES).all_costs(points, every).T)
+            lists = Lists(np.tile(np.arange(k, dtype=np.int32), (len(points), 1)), costs, np.full(len(points), np.inf))
+        else:
+            lists = self._search(every, prices)
+        super().__init__(lists, weights, prices)
+
+    def _search(self, picks: np.ndarray, prices: np.ndarray) -> Lists:
+        search = PricedCenters(self._centers, SQUARES, prices.copy())
+        centers, values = in_shares(
+            lambda rows, own: search.with_prices(rows, _LISTED, own), self._points, len(search), picks
+        )
+        return Lists(centers, values - prices[centers], values[:, -1].copy())
+
+    def _renew(self, picks: np.ndarray, prices: np.ndarray) -> None:
+        for column, values in zip(self._lists, self._search(picks, prices), strict=True):
+            column[picks] = values
+
+    def labels(self) -> np.ndarray:
+        return search_in_threads(self._points, PricedCenters(self._centers, SQUARES, self._prices)).labels

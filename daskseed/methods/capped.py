@@ -15,11 +15,12 @@ import numpy as np
 
 from daskseed.engine.job import Job
 from daskseed.errors import ArgumentError, DataError
+from daskseed.kernels.auction import Lists
 from daskseed.kernels.costs import paired_costs
 from daskseed.kernels.keyed import row_digests
 from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.rows import Rows, as_dense
-from daskseed.local.prices import EXACT, FINE, ROUGH, Market
+from daskseed.local.prices import EXACT, FINE, ROUGH, Market, PointsMarket, Sale
 from daskseed.methods.lloyd import MANY_CENTERS, LloydOptions, Run, measured
 from daskseed.methods.settling import LEAST_ROWS_PER_CENTER, settle
 from daskseed.methods.solution import Solution
@@ -28,16 +29,22 @@ from daskseed.search.priced import PricedCenters
 from daskseed.summaries.block import Reduction
 from daskseed.summaries.borders import NARROWEST_MARGIN, Borders, EachBorder
 from daskseed.summaries.cost import Copies
-from daskseed.summaries.step import CappedStep, StepSummary
+from daskseed.summaries.step import LIST_BYTES, CappedStep, ListingStep, StepSummary
 from daskseed.summaries.table import TABLE_BYTES_PER_ROW, RowTable
 
 # The rows that a read keeps: while the driver takes many steps on them, and else.
 _SETTLING_ROWS = 50_000
 _PRICING_ROWS = 150_000
 _ROWS_PER_CENTER = 64
-# A worker holds several samples that wait for their merge, so one usually takes only this share of the budget.
+_BYTES_PER_ROW = 3 * TABLE_BYTES_PER_ROW  # besides its values
+# A worker holds several samples that wait for their merge, so one takes only these shares of the budget.
 _USUAL_SHARE = 1 / 16
+_LARGEST_SHARE = 1 / 8
 _READS_PER_DOUBLING = 5
+# Far more rows fit if only a list of each one's cheapest centres is kept. The first reads at rest do that, for up to
+# this share of the rows. Lists cannot reach a distant centre or part equal rows, so later reads keep the values again.
+_LISTING_READS = 5
+_LISTED_SHARE = 1 / 16
 # The rows whose two choices differ least decide the last digits of the prices, so all of those must be kept.
 _EXACT_MARGIN = 1e-7
 # Clusters near the cap are sampled so many times as closely. Once those over it hold under this share of the
@@ -81,7 +88,7 @@ def capped(
     """Like `lloyd`. A run has no `best` until it has met the cap, which ends it."""
     assert options.max_size is not None
     k = len(run.centers)
-    settles = _usual_rows(job, _SETTLING_ROWS) >= LEAST_ROWS_PER_CENTER * k and k > 1
+    settles = k > 1 and _quota(job, k, _SETTLING_ROWS, job.source.row_bytes) >= LEAST_ROWS_PER_CENTER * k
     least_largest = np.inf
     emphasis = None
     while run.ending is None:
@@ -124,7 +131,11 @@ def capped(
                 centers, prices = _settle(job, step, members, now, cap)
                 is_last_move |= run.reads > 0 or 2 * job.n_rows <= members.quota
             run = replace(run, reads=run.reads + 1, n_iter=run.reads + 1, last_cost=now.cost)
-        if k > 1:
+        if isinstance(reduction, ListingStep):
+            sale = _sale_by_lists(step, members, now, cap)
+            prices = sale.prices if sale.is_sold_out else prices
+            run = replace(run, pricing_reads=run.pricing_reads + 1 if sale.is_sold_out else _LISTING_READS + 1)
+        elif k > 1:
             border = _border(job, step, members, now, cap)
             is_exact = bool(run.pricing_reads or is_last_move)
             centers, prices = _priced(job, border, centers, prices, is_exact, may_fall=not run.pricing_reads)
@@ -134,12 +145,9 @@ def capped(
         yield run, replace(now, labels=None)
 
 
-def _row_bytes(job: Job) -> float:
-    return job.source.row_bytes + 4 * TABLE_BYTES_PER_ROW
-
-
-def _usual_rows(job: Job, most: int) -> int:
-    return min(most, int(_USUAL_SHARE * job.budget.total / _row_bytes(job)))
+def _quota(job: Job, k: int, most: int, value_bytes: float) -> int:
+    usual = int(_USUAL_SHARE * job.budget.total / (value_bytes + _BYTES_PER_ROW))
+    return max(min(most, usual), _ROWS_PER_CENTER * k)
 
 
 def _reduction(
@@ -147,20 +155,23 @@ def _reduction(
 ) -> tuple[CappedStep, Borders]:
     k = len(search)
     is_resting = pricing_reads > 0
-    wanted = max(
-        _usual_rows(job, _SETTLING_ROWS if settles and not is_resting else _PRICING_ROWS), _ROWS_PER_CENTER * k
-    )
-    # Where the cap is slow to be met, the sample is too thin at some border.
-    wanted <<= pricing_reads // _READS_PER_DOUBLING
-    quota = min(wanted, int(0.8 * job.budget.summary / _row_bytes(job)))
-    size = int(min(quota, job.n_rows) * _row_bytes(job))
-    title = "meeting the cap" if is_resting else "a step under the cap"
+    kind, value_bytes = CappedStep, job.source.row_bytes
+    quota = _quota(job, k, _SETTLING_ROWS if settles and not is_resting else _PRICING_ROWS, value_bytes)
+    listed = _quota(job, k, int(_LISTED_SHARE * job.n_rows), LIST_BYTES)
+    if 0 < pricing_reads <= _LISTING_READS and listed > quota:
+        kind, value_bytes, quota = ListingStep, LIST_BYTES, listed
+    else:  # where the cap is slow to be met, the sample is too thin at some border
+        most = int(_LARGEST_SHARE * job.budget.total / (value_bytes + _BYTES_PER_ROW))
+        quota = max(quota, min(quota << pricing_reads // _READS_PER_DOUBLING, most))
+    row_bytes = value_bytes + _BYTES_PER_ROW
+    quota = min(quota, int(0.8 * job.budget.summary / row_bytes))
+    size = int(min(quota, job.n_rows) * row_bytes)
+    # If all the rows fit, each half of the sample may have them all.
+    quota *= 2 if job.n_rows <= quota else 1
     margin = _EXACT_MARGIN if is_resting and emphasis is None else NARROWEST_MARGIN
-    # Each half of a sample can hold all the rows, if the whole can.
-    members = EachBorder(
-        2 * quota if job.n_rows <= quota else quota, job.random.child("members"), margin, emphasis, k, pricing_reads
-    )
-    return CappedStep(search, members, size, job.source.in_memory, title), members
+    members = EachBorder(quota, job.random.child("members"), margin, emphasis, k, pricing_reads)
+    title = "meeting the cap" if is_resting else "a step under the cap"
+    return kind(search, members, size, job.source.in_memory, title), members
 
 
 def _in_units(step: StepSummary, members: Borders, spare: np.ndarray) -> tuple[RowTable, np.ndarray, np.ndarray, float]:
@@ -179,14 +190,28 @@ def _margin(now: Solution, cap: float) -> float:
     return float(min((cap - now.weights.mean()) / 3, np.sqrt(cap * usual)) // usual * usual)
 
 
-def _border(job: Job, step: StepSummary, members: Borders, now: Solution, cap: float) -> _Border:
+def _is_whole(step: StepSummary) -> bool:
     assert step.members is not None
-    is_whole = len(step.members.table) == step.members.selections[0].totals.sum()
-    # A cluster that fits need not shrink for the margin.
-    margin = 0 if is_whole else _margin(now, cap)
-    limits = np.where(now.weights <= cap, np.maximum(now.weights, cap - margin), cap - margin)
-    table, weights, room, unit = _in_units(step, members, limits - now.weights)
+    return bool(len(step.members.table) == step.members.selections[0].totals.sum())
 
+
+def _spare(step: StepSummary, now: Solution, cap: float) -> np.ndarray:
+    """The weight that each cluster may gain. One that fits need not shrink for the margin."""
+    margin = 0 if _is_whole(step) else _margin(now, cap)
+    return np.where(now.weights <= cap, np.maximum(now.weights, cap - margin), cap - margin) - now.weights
+
+
+def _sale_by_lists(step: StepSummary, members: Borders, now: Solution, cap: float) -> Sale:
+    assert now.prices is not None
+    table, weights, room, _ = _in_units(step, members, _spare(step, now, cap))
+    centers, values = np.hsplit(table.rows[weights > 0], 2)
+    centers = centers.astype(np.int32)
+    lists = Lists(centers, values - now.prices[centers], np.full(len(centers), np.inf))
+    return Market(lists, weights[weights > 0], now.prices).sell(room, EXACT, may_fall=False)
+
+
+def _border(job: Job, step: StepSummary, members: Borders, now: Solution, cap: float) -> _Border:
+    table, weights, room, unit = _in_units(step, members, _spare(step, now, cap))
     points = as_dense(job.space.embed(table.rows))
     _, firsts, twins = np.unique(row_digests(points), return_index=True, return_inverse=True)
     merged = np.bincount(twins, weights)
@@ -196,7 +221,7 @@ def _border(job: Job, step: StepSummary, members: Borders, now: Solution, cap: f
     if suspects.max() * unit > cap / 2:
         heaviest = firsts[suspects.argmax()]
         (copies,) = (
-            [table.weights[twins == suspects.argmax()].sum()] if is_whole else job.read(Copies(points[heaviest]))
+            [table.weights[twins == suspects.argmax()].sum()] if _is_whole(step) else job.read(Copies(points[heaviest]))
         )
         if copies > cap:
             raise DataError(
@@ -217,8 +242,8 @@ def _priced(
     most_margin = 0.9 * (border.room.sum() - border.weights.sum()) / len(centers)
     margin = 0.0
     for tries_left in reversed(range(_MOST_TRIES)):
-        market = Market(border.points, border.weights, space.embed(centers), prices)
-        prices, labels, split = market.sell(border.room - margin, EXACT if is_exact else FINE, may_fall)
+        market = PointsMarket(border.points, border.weights, space.embed(centers), prices)
+        prices, labels, split, _ = market.sell(border.room - margin, EXACT if is_exact else FINE, may_fall)
         if not is_exact or not tries_left or not len(split) or not border.is_alone[split].all():
             break
         excess = (np.bincount(market.labels(), border.weights, len(centers)) - border.room).max()
@@ -251,8 +276,8 @@ def _settle(job: Job, step: StepSummary, members: Borders, now: Solution, cap: f
         if is_still or bids_made > _MOST_SETTLING_BIDS:
             return None
         last = centers
-        market = Market(as_dense(points), weights, centers, prices)
-        prices, labels, _ = market.sell(room, ROUGH, may_fall=True)
+        market = PointsMarket(as_dense(points), weights, centers, prices)
+        prices, labels, _, _ = market.sell(room, ROUGH, may_fall=True)
         bids_made += market.bids_made
         return labels
 

@@ -25,7 +25,7 @@ class Borders:
         self._narrowest = narrowest
         self._emphasis = emphasis  # a factor on the chances of each cluster's rows
 
-    def select(self, block: Block, found: Nearest, *more_strata: np.ndarray) -> SampledRows:
+    def select(self, block: Block, found: Nearest, *more_strata: np.ndarray, with_rows: bool = True) -> SampledRows:
         with np.errstate(divide="ignore", invalid="ignore"):
             margins = 1 - np.fmin(np.abs(found.costs / found.second_costs), 1)
         masses = block.weights / (self._narrowest + margins)
@@ -33,7 +33,7 @@ class Borders:
             masses *= self._emphasis[found.labels]
         strata = [np.zeros_like(found.labels), *more_strata]
         selections = [selector.select(block, own, masses) for selector, own in zip(self.selectors, strata, strict=True)]
-        return SampledRows.of(block, selections, found.costs, strata=[found.labels, masses, *strata])
+        return SampledRows.of(block, selections, found.costs, with_rows, [found.labels, masses, *strata])
 
     def weights(self, sample: SampledRows) -> np.ndarray:
         """The weight that each row of the table stands for."""

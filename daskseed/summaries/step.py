@@ -5,7 +5,7 @@ rows, however many centres there are.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -144,6 +144,10 @@ class LloydStep(Reduction[StepSummary]):
         )
 
 
+LISTED_CENTERS = 6
+LIST_BYTES = 2 * 8 * LISTED_CENTERS
+
+
 class CappedStep(LloydStep):
     """A step at centres with prices."""
 
@@ -153,8 +157,20 @@ class CappedStep(LloydStep):
     def summarize(self, block: Block) -> StepSummary:
         found, rivals = self.centers.nearest_and_rivals(block.points)
         block.checked(found.costs)
-        members = self.members.select(block, found, self.members.strata(found.labels, rivals))
-        return self._summary(block, found, None, members)
+        return self._summary(block, found, None, self._select(block, found, self.members.strata(found.labels, rivals)))
+
+    def _select(self, block: Block, found: Nearest, strata: np.ndarray) -> SampledRows:
+        return self.members.select(block, found, strata)
+
+
+class ListingStep(CappedStep):
+    """In place of a kept row's values, it holds its cheapest few centres, and then its cost plus the price at each."""
+
+    def _select(self, block: Block, found: Nearest, strata: np.ndarray) -> SampledRows:
+        sample = self.members.select(block, found, strata, with_rows=False)
+        picks = block.row_indices.searchsorted(sample.table.row_indices)
+        lists = self.centers.with_prices(block.points, min(LISTED_CENTERS, len(self.centers)), picks)
+        return replace(sample, table=replace(sample.table, rows=np.hstack(lists)))
 
 
 def _sums(block: Block, places: np.ndarray, count: int) -> Any:

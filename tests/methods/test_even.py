@@ -13,7 +13,7 @@ import scipy.sparse
 
 import daskseed
 from daskseed.errors import ArgumentError, DataError
-from daskseed.local.prices import EXACT, Market
+from daskseed.local.prices import EXACT, PointsMarket
 from daskseed.methods import capped
 from tests import oracles
 from tests.stores import write_zarr
@@ -50,9 +50,30 @@ def test_exact_prices_give_the_best_assignment(seed):
     X = skewed(seed, k * size, 4)
     centers = X[rng.permutation(len(X))[:k]] + np.float32(0.01)
     table = oracles.costs(X, centers)
-    sale = Market(X, np.ones(len(X)), centers, np.zeros(k)).sell(np.full(k, size), EXACT, may_fall=True)
+    sale = PointsMarket(X, np.ones(len(X)), centers, np.zeros(k)).sell(np.full(k, size), EXACT, may_fall=True)
     expected = scipy.optimize.linear_sum_assignment(np.repeat(table, size, axis=1))[1] // size
     np.testing.assert_array_equal((table + sale.prices).argmin(axis=1), expected)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_exact_prices_part_the_rows_on_a_crowded_border(seed):
+    rng = np.random.default_rng(seed)
+    centers = np.array([[-1.0, 0], [1, 0], [0, 3**0.5]])
+    crowd = centers.mean(axis=0) + 1e-7 * rng.normal(size=(300, 2))
+    X = np.concatenate([crowd, np.repeat(centers, 400, axis=0) + 0.1 * rng.normal(size=(1200, 2))])
+    sale = PointsMarket(X, np.ones(len(X)), centers, np.zeros(3)).sell(np.array([450, 500, 550]), EXACT, may_fall=True)
+    assert np.bincount((oracles.costs(X, centers) + sale.prices).argmin(axis=1)).tolist() == [450, 500, 550]
+
+
+@pytest.mark.parametrize("spread", [0.3, 3])
+def test_equal_shards_of_wide_rows_take_few_reads_of_a_small_sample(spread, small_blocks):
+    rng = np.random.default_rng(0)
+    shares = 1 / np.arange(1, 41)
+    X = spread * rng.standard_normal((40, 200), np.float32)[rng.choice(40, 60_000, p=shares / shares.sum())]
+    X += rng.standard_normal(X.shape, np.float32)
+    model = daskseed.KMeans(12, max_size="equal", memory_budget="12MB", effort=0, max_iter=2, random_state=0).fit(X)
+    assert set(np.bincount(model.labels_)) == {5000}
+    assert model.n_reads_ <= 9
 
 
 @pytest.mark.parametrize("seed", range(16))

@@ -1,5 +1,6 @@
 """Panels of transposed rows, and the tiles that measure them: LLVM's, or by a setting their plain twin."""
 
+import ctypes
 import importlib
 import math
 from typing import NamedTuple
@@ -73,7 +74,7 @@ def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """An empty array that starts on a vector's boundary."""
     size = math.prod(shape) * dtype.itemsize
     buffer = buffers.empty(size + VECTOR_BYTES, np.uint8)
-    skip = -buffer.__array_interface__["data"][0] % VECTOR_BYTES
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(buffer)) % VECTOR_BYTES
     return buffer[skip : skip + size].view(dtype).reshape(shape)
 
 

@@ -28,7 +28,7 @@ def move_dense(
     """Move each row to its rival if that lowers the cost."""
     rows, clusters = borrowed((rows, clusters))
     for i in range(len(labels)):
-        if try_move(clusters, labels[i], rivals[i], rows, i, weights[i], on_sphere, 1.0):
+        if rivals[i] != labels[i] and try_move(clusters, labels[i], rivals[i], rows, i, weights[i], on_sphere, 1.0):
             labels[i] = rivals[i]
 
 
@@ -56,6 +56,8 @@ def move_sparse(
     for i in range(len(labels)):
         own = labels[i]
         rival = rivals[i]
+        if rival == own:
+            continue
         square, own_product = _products(rows, i, sums[own])
         _, product = _products(rows, i, sums[rival])
         own_cost = square - (2 * own_product - squares[own] / masses[own]) / masses[own]

@@ -154,7 +154,7 @@ def for_kernel(rows: Rows) -> Any:
             map(for_kernel, (rows.data, rows.indices.astype(np.int32, copy=False), rows.indptr.astype(np.int64)))
         )
     view = np.ascontiguousarray(rows).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

@@ -203,5 +203,6 @@ def sum_by_label(rows: Csr, picks: np.ndarray, labels: np.ndarray, weights: np.n
     """Add each picked row, times its weight, to the sum that its entry in `labels` names."""
     data, indices, indptr = rows
     for p in range(len(picks)):
-        for q in range(indptr[picks[p]], indptr[picks[p] + 1]):
-            sums[labels[p], indices[q]] += weights[picks[p]] * data[q]
+        weight = weights[picks[p]]
+        for q in range(np.uint64(indptr[picks[p]]), np.uint64(indptr[picks[p] + 1])):
+            sums[np.uint32(labels[p]), np.uint32(indices[q])] += weight * data[q]

@@ -16,6 +16,9 @@ from daskseed.kernels.jit import kernel
 from daskseed.kernels.norms import for_tiles
 from daskseed.kernels.panels import tiles
 
+GAIN_LANES = 128
+"""A gain is summed in so many parts side by side: in vectors, and yet in one order on any processor."""
+
 
 def _pair_cost(rows: Any, i: int, other: int, norm: int) -> float:
     """The cost between two of the rows; compiled code gets the version that suits them."""
@@ -108,26 +111,39 @@ def accept_in_order(
 def pick_greedily(table: np.ndarray, costs: np.ndarray, weights: np.ndarray, trials: int) -> np.ndarray:
     """From each run of `trials` candidates, pick the one that saves the most weighted cost.
 
-    `table` is the candidates' costs for some test points. The candidates were drawn for
-    the costs as they were at first, so picking stops when half of that cost is gone.
+    `table` is the candidates' costs for some test points, whose number is a multiple of `GAIN_LANES`. The candidates
+    were drawn for the costs as they were at first, so picking stops when half of that cost is gone.
     """
     picks = np.empty(len(table) // trials, np.int64)
-    return picks[: _pick_greedily(table, costs.copy(), weights, trials, float((costs * weights).sum()) / 2, picks)]
+    half = float((costs * weights).sum()) / 2
+    return picks[: _pick_greedily(table, costs.copy(), weights, trials, half, picks, np.zeros(GAIN_LANES))]
 
 
 @kernel
 def _pick_greedily(
-    table: np.ndarray, costs: np.ndarray, weights: np.ndarray, trials: int, left: float, picks: np.ndarray
+    table: np.ndarray,
+    costs: np.ndarray,
+    weights: np.ndarray,
+    trials: int,
+    left: float,
+    picks: np.ndarray,
+    gains: np.ndarray,
 ) -> int:
     count = 0
     for first in range(0, len(table), trials):
         best = -1
         best_gain = 0.0
         for candidate in range(first, first + trials):
+            for start in range(0, len(costs), GAIN_LANES):
+                for lane in range(len(gains)):
+                    i = np.uint64(start + lane)
+                    gains[lane] += weights[i] * (
+                        costs[i] - table[candidate, i] if table[candidate, i] < costs[i] else 0.0
+                    )
             gain = 0.0
-            for i in range(len(costs)):
-                if table[candidate, i] < costs[i]:
-                    gain += weights[i] * (costs[i] - table[candidate, i])
+            for lane in range(len(gains)):
+                gain += gains[lane]
+                gains[lane] = 0
             if gain > best_gain:
                 best = candidate
                 best_gain = gain

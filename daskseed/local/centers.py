@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from daskseed.kernels import buffers
 from daskseed.kernels.costs import sum_by_label
 from daskseed.kernels.rows import Rows, as_dense, is_sparse
 from daskseed.kernels.totals import members_of
@@ -29,9 +30,7 @@ def cluster_centers(
     A median or mode counts the earlier rows in a `sketch` too, and the picked rows are added to it.
     """
     if kind == "mean":
-        sums = np.zeros((k, rows.shape[1]))
-        sum_by_label(rows, picks, labels, weights, sums)
-        return means(sums, np.bincount(labels, weights[picks], k))
+        return means(cluster_sums(rows, weights, picks, labels, k), np.bincount(labels, weights[picks], k))
     centers = np.full((k, rows.shape[1]), np.nan)
     for label, own in members_of(labels):
         centers[label] = _center(
@@ -40,8 +39,15 @@ def cluster_centers(
     return centers
 
 
+def cluster_sums(rows: Rows, weights: np.ndarray, picks: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
+    sums = buffers.empty((k, rows.shape[1]))
+    sums.fill(0)
+    sum_by_label(rows, picks, labels, weights, sums)
+    return sums
+
+
 def means(sums: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return np.asarray(sums / np.where(weights > 0, weights, np.nan)[:, None])
+    return np.divide(sums, np.where(weights > 0, weights, np.nan)[:, None], out=buffers.empty(sums.shape))
 
 
 def _center(kind: str, rows: Rows, weights: np.ndarray, sketch: np.ndarray | None) -> np.ndarray:

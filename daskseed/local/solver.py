@@ -39,6 +39,7 @@ _FIRST_STEPS_UNTIL = 0.3
 _FIRST_STEPS_LEAST = 0.1  # they get this share even if k-means++ has taken more than the share above
 _ROW_MOVES_UNTIL = 0.4
 _LEAST_MOVES_GAIN = 1e-3
+_LEAST_MOVES_EFFORT = 0.25
 _SWAPS_UNTIL = 0.75
 _STEPS_AFTER_ADDING = 4
 _AFTER_ADDING_UNTIL = 0.85
@@ -59,6 +60,8 @@ class _Allowance:
     def __init__(self, sample: WeightedSample, k: int, effort: float, advance: Callable[[int], object]) -> None:
         steps = _FULL_STEPS * (1 + _LOW_WIDTH / (sample.points.shape[1] + 2))
         self._total = max(effort, _LEAST_EFFORT) * (_BASE_WORK + steps * search_work(sample.points, len(sample), k))
+        self.least_gain_beyond = _LEAST_MOVES_GAIN / min(max(effort, _LEAST_MOVES_EFFORT), 1)
+        """The share of the cost that a sweep must gain, for another to follow once the work is spent."""
         self._sample = sample
         self._began = sample.work
         self._advance = advance
@@ -113,7 +116,7 @@ def solve(
     # The last step moves every centre, however little it saves.
     best.step(0.0)
     # An infinite tolerance moves only the centres of empty clusters.
-    while len(best) == k and best.cost > 0 and not np.bincount(best.labels, minlength=k).all():
+    while len(best) == k and best.cost > 0 and not best.sizes.all():
         best.step(np.inf)
     return best
 
@@ -124,7 +127,7 @@ def _move_rows(best: Clustering, allowance: _Allowance, until: float) -> Cluster
         moved = after_row_moves(best)
         gain = 1 - moved.cost / best.cost
         best = moved if gain > 0 else best
-        if gain < (_LEAST_GAIN if allowance.spent() < until else _LEAST_MOVES_GAIN):
+        if gain < (_LEAST_GAIN if allowance.spent() < until else allowance.least_gain_beyond):
             break
     return best
 

@@ -16,6 +16,7 @@ class WeightedSample:
         self.points = points
         self.weights = weights
         self.space = space
+        self.every = np.arange(len(weights))
         self.work = 0.0
 
     @staticmethod
@@ -37,5 +38,6 @@ class WeightedSample:
         self.work += work
 
     def search(self, centers: np.ndarray, picks: np.ndarray | None = None) -> Nearest:
-        self.count_work(search_work(self.points, len(self if picks is None else picks), len(centers)))
+        picks = self.every if picks is None else picks
+        self.count_work(search_work(self.points, len(picks), len(centers)))
         return Nearest(*in_shares(Centers(centers, self.space.norm).nearest_two, self.points, len(centers), picks))

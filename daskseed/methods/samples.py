@@ -103,7 +103,7 @@ def solve(job: Job, sample: Sample, k: int, goal: Goal, start: np.ndarray | None
             found = local_solver.solve(sample, k, random, advance, first, goal.effort)
         if len(found) < k:  # the rest differ by less than float64 can square
             raise too_few_rows(job, k, len(found))
-        totals = found.totals()
+        totals = (found.sizes, found.cluster_weights, found.cluster_costs)
     return Solution(job.space.restore(found.centers.astype(job.source.dtype, copy=False)), found.cost, *totals)
 
 

@@ -5,15 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sklearn.base import TransformerMixin
-
 from daskseed.api.arguments import RandomState, check_seed
 from daskseed.api.model import Model
 from daskseed.engine.job import Purpose
 from daskseed.kernels.keyed import Randomness
 
 
-class FittedMethods(TransformerMixin):
+class FittedMethods:
     @property
     def _model(self) -> Model:
         raise NotImplementedError

@@ -1,5 +1,6 @@
 """A fitted estimator as a file, and plain centres as the start of one."""
 
+import inspect
 import json
 from dataclasses import replace
 from typing import Any
@@ -30,10 +31,8 @@ _LEFT_OUT = ("callback", "checkpoint", "progress", "verbose", "init")
 
 
 def save_model(model: Any, location: Location, overwrite: bool) -> None:
-    values = {
-        name: value.item() if isinstance(value, np.generic) else value
-        for name, value in model.get_params(deep=False).items()
-    }
+    given = {name: getattr(model, name) for name in sorted(inspect.signature(type(model)).parameters)}
+    values = {name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()}
     params = {
         name: value for name, value in values.items() if name not in _LEFT_OUT and isinstance(value, str | int | float)
     }

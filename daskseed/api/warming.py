@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from daskseed.api.estimator import KMeans
+from daskseed.api.fitting import Estimator
 from daskseed.api.seeding import afkmc2, kmpp, seed
 from daskseed.sharded.starts import LEAST_CENTERS
 
@@ -32,12 +32,12 @@ def _use_kernels(dtype: Any) -> None:
     for rows in (narrow, np.asfortranarray(middling), wide, scipy.sparse.csr_array(middling * (middling > 0.8))):
         afkmc2(rows, _K, random_state=0)
         kmpp(rows, _K, random_state=0)
-        model = KMeans(_K, sample_size=1000, effort=0.3, tol=1, random_state=0).fit(rows)
+        model = Estimator(_K, sample_size=1000, effort=0.3, tol=1, random_state=0).fit(rows)
         model.predict(rows, n_nearest=2)
         model.transform(rows)
     for rows in (narrow[:, :2], np.pad(narrow, [(0, 0), (0, 60)])):  # for boxes, and for a rotation
-        KMeans.from_centers(rows[:2048]).predict(np.tile(rows, (2, 1)))
-    KMeans.from_centers(middling[:8]).predict(middling, n_nearest=2)
-    KMeans(_K + 1, max_size="equal", effort=0).fit(middling)
+        Estimator.from_centers(rows[:2048]).predict(np.tile(rows, (2, 1)))
+    Estimator.from_centers(middling[:8]).predict(middling, n_nearest=2)
+    Estimator(_K + 1, max_size="equal", effort=0).fit(middling)
     seed(middling, LEAST_CENTERS, effort=0.5, random_state=0)
-    KMeans(LEAST_CENTERS, init=middling[:LEAST_CENTERS], n_probe=2, tol=1).fit(middling)
+    Estimator(LEAST_CENTERS, init=middling[:LEAST_CENTERS], n_probe=2, tol=1).fit(middling)

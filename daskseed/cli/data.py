@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-import daskseed
 from daskseed.cli import options
 from daskseed.cli.stores import Stores
 from daskseed.cli.summary import Summary, spread
@@ -19,12 +18,13 @@ def info(stores: Stores, summary: Summary) -> None:
 
     It reads metadata alone, except that a CSV file is read to count its rows.
     """
+    from daskseed.api.fitting import Estimator
     from daskseed.files.archive import archive_format
     from daskseed.files.kinds import MODEL
     from daskseed.files.location import Location
 
     if len(stores.paths) == 1 and archive_format(Location(stores.paths[0])) == MODEL.format:
-        _show_model(daskseed.KMeans.load(stores.paths[0]), summary)
+        _show_model(Estimator.load(stores.paths[0]), summary)
         return
     data = stores.open()
     if isinstance(data, list):

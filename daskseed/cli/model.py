@@ -44,6 +44,7 @@ def fit(
     **settings: Any,
 ) -> None:
     """Cluster the rows of STORE, and save the model."""
+    from daskseed.api.fitting import Estimator
     from daskseed.files.kinds import MODEL
     from daskseed.files.output import Output
 
@@ -54,7 +55,7 @@ def fit(
         settings["init"] = daskseed.read(settings["init"]).array.compute()
     with cluster, warnings.catch_warnings(record=True) as notes:
         arguments = stores.open_with_metric(metric)
-        model = daskseed.KMeans(metric=arguments["metric"], **options.given(settings))
+        model = Estimator(metric=arguments["metric"], **options.given(settings))
         report = model._fit(arguments["X"], sample_weight, with_labels=False)
         model.save(output, overwrite=overwrite)
         summary.show(report, _lines(model, file.name), **_facts(model, file.name))

@@ -12,7 +12,6 @@ from typing import Any
 
 import click
 
-import daskseed
 from daskseed.cli.cluster import running_on
 from daskseed.cli.stores import Stores
 from daskseed.cli.summary import Summary
@@ -177,16 +176,18 @@ class ModelFile:
 
     def load(self, progress: bool) -> Any:
         """A saved model, or one of plain centres."""
+        from daskseed.api.fitting import Estimator
         from daskseed.files.archive import archive_format
         from daskseed.files.location import Location
 
         if self.path.lower().endswith((".npy", ".csv")) and not archive_format(Location(self.path)):
-            model = daskseed.KMeans.from_centers(self.path, self.metric or "euclidean")
+            model = Estimator.from_centers(self.path, self.metric or "euclidean")
         else:
-            model = daskseed.KMeans.load(self.path)
+            model = Estimator.load(self.path)
         if self.metric not in (None, model.metric):
             raise click.UsageError(f"the model has the metric {model.metric}; leave out --metric.")
-        return model.set_params(**given({"progress": progress, "n_probe": self.n_probe}))
+        vars(model).update(given({"progress": progress, "n_probe": self.n_probe}))
+        return model
 
 
 def takes_model(command: Command) -> Command:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from daskseed.api.arguments import check_count
-from daskseed.api.estimator import KMeans
+from daskseed.api.fitting import Estimator
 from daskseed.api.jobs import make_job
 from daskseed.api.reading import read
 from daskseed.engine.job import Job, Purpose
@@ -46,7 +46,7 @@ class _EveryNth(ListReduction[tuple[np.ndarray, np.ndarray]]):
         return [(few.row_indices, labels)]
 
 
-def map(labels: Any, model: KMeans | None = None, *, ax: Any = None, max_pixels: int = 1500) -> Any:
+def map(labels: Any, model: Estimator | None = None, *, ax: Any = None, max_pixels: int = 1500) -> Any:
     """Draw a map of clusters, in one read. Skipped rows stay blank.
 
     Parameters
@@ -62,9 +62,9 @@ def map(labels: Any, model: KMeans | None = None, *, ax: Any = None, max_pixels:
     -------
     matplotlib.axes.Axes
     """
-    if isinstance(labels, KMeans):
+    if isinstance(labels, Estimator):
         labels, model = (labels.labels_, None) if model is None else (model, labels)
-    if model is not None and not isinstance(model, KMeans):
+    if model is not None and not isinstance(model, Estimator):
         raise ArgumentTypeError("model must be a fitted daskseed.KMeans; KMeans.from_centers makes one of centres.")
     job = _open_labels(labels) if model is None else model._model.job(labels, Purpose.LABEL)
     shape = job.source.plan.shape
@@ -73,7 +73,9 @@ def map(labels: Any, model: KMeans | None = None, *, ax: Any = None, max_pixels:
     steps = [math.ceil(max(shape) / check_count("max_pixels", max_pixels))] * len(shape)
     rows, found = (
         np.concatenate(own)
-        for own in zip(*job.read(_EveryNth(shape, steps, model and model._model.search(job))), strict=True)
+        for own in zip(
+            *job.read(_EveryNth(shape, steps, None if model is None else model._model.search(job))), strict=True
+        )
     )
     image = np.full([math.ceil(length / step) for length, step in zip(shape, steps, strict=True)], -1)
     image[tuple(place // step for place, step in zip(np.unravel_index(rows, shape), steps, strict=True))] = found

@@ -8,7 +8,7 @@ import numpy as np
 
 from daskseed.api.arguments import RandomState, check_centers, check_count, check_seed
 from daskseed.api.dataset import Dataset
-from daskseed.api.estimator import KMeans
+from daskseed.api.fitting import Estimator
 from daskseed.api.jobs import center_points, open_job
 from daskseed.api.merging import lists_samples, open_items
 from daskseed.api.model import Model
@@ -49,7 +49,7 @@ def clusters(
     -------
     matplotlib.axes.Axes
     """
-    if isinstance(model, KMeans):
+    if isinstance(model, Estimator):
         fitted = model._model
     else:
         job, X = _own_job(X)

@@ -6,7 +6,7 @@ import numpy as np
 
 from daskseed.api.arguments import check_count
 from daskseed.api.curve import Elbow
-from daskseed.api.estimator import KMeans
+from daskseed.api.fitting import Estimator
 from daskseed.errors import ArgumentTypeError
 from daskseed.plot.style import axes
 
@@ -78,7 +78,7 @@ def profiles(
     ax = axes(ax, figsize=(min(3.5 + 0.7 * len(columns), 14), min(2 + 0.4 * len(rows), 11)))
     shown = scores[np.ix_(rows, columns)]
     image = ax.imshow(shown, cmap="RdBu_r", vmin=-2.5, vmax=2.5, aspect="auto")
-    label = "standard deviations from the mean" + ", estimated" * isinstance(described, KMeans)
+    label = "standard deviations from the mean" + ", estimated" * isinstance(described, Estimator)
     label = "distance from the mean, in the centres' own spread" if np.isnan(spreads).all() else label
     ax.figure.colorbar(image, ax=ax, label=label, extend="both")
     # matplotlib would take a name with dollar signs for mathematics.
@@ -94,7 +94,7 @@ def profiles(
 
 def _profile_values(described: Any) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The features' names; and the clusters' sizes, weights, means and spreads."""
-    if isinstance(described, KMeans):
+    if isinstance(described, Estimator):
         centers = described._model.centers.astype(np.float64)
         names = described._features.kept_columns or tuple(map(str, range(centers.shape[1])))
         return list(names), described.cluster_sizes_, described.cluster_weights_, centers, _spreads(described)
@@ -105,7 +105,7 @@ def _profile_values(described: Any) -> tuple[list[str], np.ndarray, np.ndarray, 
     return list(names), described["size"].to_numpy(), described["weight"].to_numpy(), means, spreads
 
 
-def _spreads(model: KMeans) -> np.ndarray:
+def _spreads(model: Estimator) -> np.ndarray:
     """A model knows each cluster's cost, but not each feature's part in it; so they are taken to have equal parts."""
     if model._metric != "euclidean" or not model.cluster_weights_.any():
         return np.full(model.cluster_centers_.shape, np.nan)

@@ -80,7 +80,8 @@ def small_command(settings):
         settings.scratch / "small.csv", index=False
     )
     with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+        # An installed package has its bytecode, as the peer's has.
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
         run = partial(subprocess.run, cwd=settings.scratch, env=environment, check=True, capture_output=True)
         ours = partial(
             run, [sys.executable, "-m", "daskseed", "fit", "small.csv", "-k5", "-o", "our.model", "--overwrite"]

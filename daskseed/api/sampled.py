@@ -2,7 +2,6 @@
 
 import glob
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -141,12 +140,8 @@ def is_sample_pattern(item: Any) -> bool:
 
 
 def _matches(pattern: str) -> list[str]:
-    """The files of a pattern. Only the part from its first wildcard on is replaced, so that a URL keeps its keys."""
     location = Location(pattern)
-    fixed = re.split(r"[*?\[]", location.path)[0]
-    start = pattern.removesuffix(location.path.removeprefix(fixed))
-    files = list_files(location).files
-    return [start + file.path.removeprefix(fixed) if location.remote else file.name for file in files]
+    return [location.url_of_match(file.path) if location.remote else file.name for file in list_files(location).files]
 
 
 def with_patterns_expanded(items: Sequence[Any]) -> list[Any]:

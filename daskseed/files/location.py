@@ -59,6 +59,11 @@ class Location:
     def of(path: "str | os.PathLike[str] | Location") -> "Location":
         return path if isinstance(path, Location) else Location(path)
 
+    def url_of_match(self, path: str) -> str:
+        """For a path that this pattern matches. Only the part from the first wildcard on is replaced, so keys stay."""
+        fixed = re.split(r"[*?\[]", self.path)[0]
+        return self.url.removesuffix(self.path.removeprefix(fixed)) + path.removeprefix(fixed)
+
     def has(self, path: str) -> bool:
         """Whether a file of this file system exists. fsspec's own test would take a failed request for a no."""
         try:

@@ -75,9 +75,8 @@ def _stores(locations: Sequence[Location]) -> Sequence[Location]:
         and glob.has_magic(first.path)
         and not first.has(first.path)
     ):
-        start = first.url.removesuffix(first.path.removeprefix(fixed := re.split(r"[*?\[]", first.path)[0]))
         found = sorted(first.fs.glob(first.path), key=natural_order)
-        return [Location(start + path.removeprefix(fixed), first.options or None) for path in found]
+        return [Location(first.url_of_match(path), first.options or None) for path in found]
     is_named = any(location.name.rstrip("/").lower().endswith((".zarr", ".lance")) for location in locations)
     return locations if len(locations) > 1 and (is_named or zarr_version(first)) else []
 
@@ -147,18 +146,22 @@ def _by_suffix(file: File) -> Format | None:
     return next((format for format in _STORED if file.name.lower().endswith(format.suffixes)), None)
 
 
-def _by_signature(file: File) -> Format | None:
-    start = file.read(0, _SIGNATURE_BYTES)
+def _first_bytes(file: File) -> bytes:
+    return file.read(0, _SIGNATURE_BYTES)
+
+
+def _by_signature(start: bytes) -> Format | None:
     return next((format for format in _STORED if start.startswith(format.signatures)), None)
 
 
 def _format_of(file: File, options: Options) -> Format:
     if not file.size:
         raise DataError(f"{file.name} is empty; check the path.")
-    if file.read(0, 4) == b"FEA1":
+    start = _first_bytes(file)
+    if start.startswith(b"FEA1"):
         raise DataError(f"{file.name} is Feather version 1; save it again with pyarrow.feather.write_feather.")
     by_name = _by_suffix(file)
-    signed = _by_signature(file)
+    signed = _by_signature(start)
     if by_name is _BY_NAME["NetCDF"] and signed is _BY_NAME["HDF5"]:
         return by_name
     if format := signed or (by_name is not _BY_NAME["text"] and by_name):
@@ -195,7 +198,7 @@ def _data_files(found: Listing, options: Options) -> tuple[Format, Sequence[File
     others = [file for file, format in formats.items() if format is None]
     parquet = _BY_NAME["Parquet"]
     if parquet in formats.values() or len(others) == len(formats):  # Hive and Athena give their parts no suffix
-        signed = zip(others, for_each(_by_signature, others), strict=True)
+        signed = zip(others, map(_by_signature, for_each(_first_bytes, others)), strict=True)
         formats |= {file: format for file, format in signed if format is parquet}
     packed = [file for file in others if re.search(r"\.[ct]sv\.\w{2,3}$", file.path.lower())]
     if packed and _BY_NAME["CSV"] in formats.values():

@@ -99,18 +99,16 @@ class _LoadRuns:
 
 def named(source: Any, files: Sequence[File]) -> Source:
     """A source that is known by its files."""
-    origin = replace(source.origin, name=_shared_name(files))
+    origin = replace(source.origin, name=files[0].name, files=tuple(files))
     return cast(Source, replace(source, origin=origin))
 
 
-def _shared_name(files: Sequence[File]) -> str:
-    """The whole words that several files' names start with, such as their folder; or else the first name."""
-    start = posixpath.commonprefix([file.name for file in files])
-    return files[0].name if len(files) == 1 else re.sub(r"[/_.-]?[^/_.-]*$", "", start, count=1) or files[0].name
-
-
 def _name(number: int, origin: Origin) -> str:
-    return _shared_name(origin.files) if len(origin.files) > 1 else origin.name or f"piece {number}"
+    """Several files go by the whole words that their names start with, such as their folder."""
+    if len(origin.files) < 2:
+        return origin.name or f"piece {number}"
+    start = posixpath.commonprefix([file.name for file in origin.files])
+    return re.sub(r"[/_.-]?[^/_.-]*$", "", start, count=1) or origin.files[0].name
 
 
 def _check_alike(sources: Sequence[Source], names: Sequence[str]) -> None:

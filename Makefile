@@ -9,8 +9,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(VENV)/.dask-ml
 	$(BIN)/daskseed demo
 
+# Many tests wait for a cluster, so a third process keeps two cores busy. Idle BLAS threads must not spin meanwhile.
 test: $(VENV)/.dev
-	$(BIN)/pytest -n 2 --dist loadfile
+	OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -n 3 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -28,6 +28,7 @@ def pytest_collection_finish():
     multiprocessing.forkserver.ensure_running()
     dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"})
     gc.freeze()  # or every collection of garbage would walk through all the libraries
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """moto's S3 server on loopback, behind a gate that can delay or fail requests."""
 
+import logging
 import threading
 import time
 
@@ -39,10 +40,11 @@ class Gate:
 
 @pytest.fixture(scope="module")
 def server():
-    from moto.server import DomainDispatcherApplication, create_backend_app
+    from moto.server import create_backend_app
     from werkzeug.serving import make_server
 
-    gate = Gate(DomainDispatcherApplication(create_backend_app))
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    gate = Gate(create_backend_app("s3"))
     server = make_server("127.0.0.1", 0, gate, threaded=True)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     with pytest.MonkeyPatch.context() as patch:

@@ -3,6 +3,7 @@
 Usage: kill_points.py OUTPUT ARGUMENT... It forks, so that the libraries are imported only once.
 """
 
+import gc
 import hashlib
 import itertools
 import json
@@ -18,7 +19,7 @@ import numpy as np
 import pyarrow.parquet  # noqa: F401
 
 import daskseed.api.conversion
-import daskseed.api.estimator
+import daskseed.api.fitting
 import daskseed.methods.cache
 import daskseed.outputs.label_arrays
 import daskseed.outputs.label_tables
@@ -70,7 +71,8 @@ def reset():
 if __name__ == "__main__":
     plan.BLOCK_BYTES = 400_000
     # Load the kernels once too. Data of one block starts no thread, which a fork would lose.
-    daskseed.KMeans(2).fit(daskseed.afkmc2_c(np.eye(9), 4))
+    daskseed.api.fitting.Estimator(8).fit(daskseed.afkmc2_c(np.random.default_rng(0).random((300, 6)), 40))
+    gc.freeze()
     output, arguments = Path(sys.argv[1]), sys.argv[2:]
     reset()
     report = {"before": digest(output), "killed": [], "rerun": [], "litter": []}

@@ -148,7 +148,7 @@ daskseed.KMeans.from_centers(X[:2]).write_labels(X, sys.argv[1], storage_options
 def test_a_driver_is_killed_as_it_commits(bucket, keys, fs, gate):
     url = f"{bucket}/a.zarr"
     with subprocess.Popen([sys.executable, "-c", DRIVER, url, json.dumps(keys)]) as driver:
-        gate.before = lambda number: gate.requests[-1] == ("PUT", f"{url[4:]}/c/3") and not driver.kill()
+        gate.before = lambda number: gate.requests[number - 1] == ("PUT", f"{url[4:]}/zarr.json") and not driver.kill()
     gate.reset()
     assert fs.find(url)
     with pytest.raises(FileNotFoundError):

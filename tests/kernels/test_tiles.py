@@ -19,30 +19,38 @@ def built_for(name):
     return module
 
 
-def every_tile(tiles):
-    @numba.njit
-    def run(rows, centers, lines, norm, lanes, side):
-        width, picks = rows.shape[1], np.arange(lanes)[::-1].copy()
-        panel = np.ones((width + 1, lanes), rows.dtype)
+def every_tile(tiles, is_compiled=True):
+    """NumPy makes the arrays, since numba would take seconds to compile that."""
+
+    def fill(rows, centers, lines, norm, side, picks, masses, padded, panel, out):
+        transposed, costs, table, by_differences, by_products, moved, least, sums = out
+        width, lanes = rows.shape[1], len(picks)
         for lane in range(0, lanes, side):
             for j in range(0, width, side):
+                tiles.transpose_square(rows, picks, transposed, lane, min(j, width - side))
                 tiles.transpose_square(rows, picks, panel, lane, min(j, width - side))
-        transposed, table = panel.copy(), np.zeros((len(centers), 2 * lanes), rows.dtype)
-        by_differences, by_products = np.full((3, lanes), np.inf, rows.dtype), np.empty((4, lanes), rows.dtype)
         tiles.keep_two_nearest(panel, centers, norm, by_differences)
         tiles.write_costs(panel, centers, norm, table, lanes)
         tiles.shift_panel(panel, centers, by_products)
         tiles.keep_two_least_products(panel, lines, by_products)
-        costs = np.array([tiles.cost(rows, i, centers, i % len(centers), norm) for i in range(lanes)])
-        moved = centers.copy()
+        for i in range(lanes):
+            costs[i] = tiles.cost(rows, i, centers, i % len(centers), norm)
         tiles.add_difference(moved, 0, 0.75, 0.25, rows, 3, centers, len(centers) - 1)
-        sums = np.ones(centers.shape)
         tiles.add_row(sums, 0, 0.3, rows, 5)
         tiles.prefetch(rows, 63)
-        masses = np.abs(rows[:, 0]) + 1
-        padded = np.abs(np.ascontiguousarray(rows.T))
-        least = np.array([tiles.cheapest_to_join(padded, i, masses, 5 + 3 * i, 2.0) for i in range(16)])
-        return transposed, costs, table, by_differences, by_products, moved, least, sums
+        for i in range(len(least)):
+            least[i] = tiles.cheapest_to_join(padded, i, masses, 5 + 3 * i, 2.0)
+
+    fill = numba.njit(fill) if is_compiled else fill
+
+    def run(rows, centers, lines, norm, lanes, side):
+        panel, transposed = np.ones((2, rows.shape[1] + 1, lanes), rows.dtype)
+        table = np.zeros((len(centers), 2 * lanes), rows.dtype)
+        states = np.full((3, lanes), np.inf, rows.dtype), np.empty((4, lanes), rows.dtype)
+        out = (transposed, np.empty(lanes), table, *states, centers.copy(), np.empty(16, int), np.ones(centers.shape))
+        given = (np.arange(lanes)[::-1].copy(), np.abs(rows[:, 0]) + 1, np.abs(np.ascontiguousarray(rows.T)))
+        fill(rows, centers, lines, norm, side, *given, panel, out)
+        return out
 
     return run
 
@@ -51,9 +59,8 @@ def every_tile(tiles):
 @pytest.mark.parametrize(("vector_bytes", "vectors"), [(16, 4), (16, 2), (32, 2), (64, 4)])
 def test_the_tiles_agree_with_their_twin(vector_bytes, vectors, dtype, monkeypatch):
     monkeypatch.setattr(target, "TARGET", target.Target(vector_bytes, vectors))
-    llvm, plain = every_tile(built_for("tiles")), every_tile(built_for("plain_tiles"))
     # Compiling takes seconds, and the twin is the same code at every width.
-    plain = plain if vector_bytes == 32 else plain.py_func
+    llvm, plain = every_tile(built_for("tiles")), every_tile(built_for("plain_tiles"), vector_bytes == 32)
     side, rng = vector_bytes // np.dtype(dtype).itemsize, np.random.default_rng(0)
     for width, k in [(16, 1), (19, 6), (37, 15)]:
         rows, centers, lines = (

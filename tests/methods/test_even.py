@@ -66,7 +66,7 @@ def test_exact_prices_part_the_rows_on_a_crowded_border(seed):
 
 
 @pytest.mark.parametrize("spread", [0.3, 3])
-def test_equal_shards_of_wide_rows_take_few_reads_of_a_small_sample(spread, small_blocks):
+def test_equal_shards_of_wide_rows_take_few_reads_of_a_small_sample(spread):
     rng = np.random.default_rng(0)
     shares = 1 / np.arange(1, 41)
     X = spread * rng.standard_normal((40, 200), np.float32)[rng.choice(40, 60_000, p=shares / shares.sum())]

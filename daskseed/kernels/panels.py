@@ -74,7 +74,7 @@ def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """An empty array that starts on a vector's boundary."""
     size = math.prod(shape) * dtype.itemsize
     buffer = buffers.empty(size + VECTOR_BYTES, np.uint8)
-    skip = -ctypes.addressof(ctypes.c_char.from_buffer(buffer)) % VECTOR_BYTES
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % VECTOR_BYTES
     return buffer[skip : skip + size].view(dtype).reshape(shape)
 
 

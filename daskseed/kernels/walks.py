@@ -136,7 +136,7 @@ def _pick_greedily(
         for candidate in range(first, first + trials):
             for start in range(0, len(costs), GAIN_LANES):
                 for lane in range(len(gains)):
-                    i = np.uint64(start + lane)
+                    i: Any = np.uint64(start + lane)
                     gains[lane] += weights[i] * (
                         costs[i] - table[candidate, i] if table[candidate, i] < costs[i] else 0.0
                     )

@@ -12,7 +12,7 @@ from daskseed.search.threads import cores, in_threads
 
 _TABLE_VALUES = 2**17
 _LEAST_ROWS = 128
-_LEAST_PRODUCT_VALUES = 4096  # of all the centres
+_LEAST_PRODUCT_SIDE = 32  # with fewer centres or columns, differences are faster
 # A cost from products has lost too many digits once it is below this share of the row's squared length.
 _LEAST_SHARE = 1e-4
 
@@ -23,7 +23,7 @@ def all_distances(
     """Rows × centres. The centres are float64, and `distance` turns costs into distances."""
     found = np.empty((rows.shape[0], len(centers)), dtype)
     step = max(_LEAST_ROWS, _TABLE_VALUES // len(centers))
-    by_products = centers.norm == SQUARES and not is_sparse(rows) and centers.points.size >= _LEAST_PRODUCT_VALUES
+    by_products = centers.norm == SQUARES and not is_sparse(rows) and min(centers.points.shape) >= _LEAST_PRODUCT_SIDE
     costs_of = _by_products(centers) if by_products else lambda some: _by_differences(some, centers)
 
     def fill(starts: range) -> None:

@@ -91,6 +91,11 @@ class Job:
     def loader(self) -> BlockLoader:
         return BlockLoader(self.source, self.space, self.weights.on_plan(self.source.plan))
 
+    @property
+    def gathers_freely(self) -> bool:
+        """Whether the rows can be indexed where they lie, so that gathering some takes no read."""
+        return all(source.take is not None for source in self.loader.sources)
+
     def branch(self, *purpose: object) -> "Job":
         """The same job, with independent random numbers."""
         return replace(self, random=self.random.child(*purpose))
@@ -150,7 +155,7 @@ class Job:
         """
         loader = self.loader
         collect = Collect(self._table_bytes(len(row_indices)))
-        if all(source.take is not None for source in loader.sources):
+        if self.gathers_freely:
             values, *weights = (source.take(row_indices) for source in loader.sources if source.take)
             block, counts = loader.finish(Loaded(values), row_indices, next(iter(weights), None))
             table = collect.summarize(block)

@@ -21,7 +21,7 @@ from daskseed.kernels.keyed import row_digests
 from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.rows import Rows, as_dense
 from daskseed.local.prices import EXACT, FINE, ROUGH, Market, PointsMarket, Sale
-from daskseed.methods.lloyd import MANY_CENTERS, LloydOptions, Run, measured
+from daskseed.methods.lloyd import MANY_CENTERS, LloydOptions, Run, carries_rows, measured
 from daskseed.methods.settling import LEAST_ROWS_PER_CENTER, settle
 from daskseed.methods.solution import Solution
 from daskseed.methods.update import next_centers
@@ -95,7 +95,7 @@ def capped(
         prices = np.zeros(k) if run.prices is None else run.prices
         search = PricedCenters(job.space.embed(run.centers), SQUARES, prices)
         reduction, members = _reduction(job, search, settles, run.pricing_reads, emphasis)
-        step, now = measured(run.centers, run.reads, read(reduction))
+        step, now = measured(job, run.centers, run.reads, read(reduction))
         now = replace(now, prices=prices)
         weight = float(now.weights.sum())
         cap = math.ceil(weight / k * (1 - 1e-12)) if options.max_size == math.inf else options.max_size
@@ -169,7 +169,8 @@ def _reduction(
     # If all the rows fit, each half of the sample may have them all.
     quota *= 2 if job.n_rows <= quota else 1
     margin = _EXACT_MARGIN if is_resting and emphasis is None else NARROWEST_MARGIN
-    members = EachBorder(quota, job.random.child("members"), margin, emphasis, k, pricing_reads)
+    with_rows = kind is CappedStep and carries_rows(job)
+    members = EachBorder(quota, job.random.child("members"), with_rows, margin, emphasis, k, pricing_reads)
     title = "meeting the cap" if is_resting else "a step under the cap"
     return kind(search, members, size, job.source.in_memory, title), members
 

@@ -80,10 +80,21 @@ def lloyd_step(
     """Measure the centres after `number` steps, in one read. The summary has totals for every cluster."""
     search = probed(job.space.embed(centers), job.space.norm, options.n_probe)
     title = f"step {number + 1}" + f" (cost {last_cost:.5g})" * bool(last_cost < np.inf)
-    return measured(centers, number, read(LloydStep(search, members, member_bytes, job.source.in_memory, title)))
+    return measured(job, centers, number, read(LloydStep(search, members, member_bytes, job.source.in_memory, title)))
 
 
-def measured(centers: np.ndarray, number: int, step: StepSummary) -> tuple[StepSummary, Solution]:
+def carries_rows(job: Job) -> bool:
+    """Whether a step's sample holds its rows' values. Each merge copies those, so they are better gathered after."""
+    return job.source.plan.n_blocks == 1 or not job.gathers_freely
+
+
+def measured(job: Job, centers: np.ndarray, number: int, step: StepSummary) -> tuple[StepSummary, Solution]:
+    if step.members and step.members.table.rows is None:
+        table = step.members.table
+        gathered = job.gather(np.sort(table.row_indices), is_spot_check=True)
+        is_sorted = np.array_equal(gathered.row_indices, table.row_indices)
+        rows = gathered.rows if is_sorted else gathered.rows[gathered.row_indices.searchsorted(table.row_indices)]
+        step = replace(step, members=replace(step.members, table=replace(table, rows=rows)))
     totals = ClusterTotals.merged([step.totals], np.arange(len(centers)))
     cost = float(totals.costs.sum())
     logger.debug("After %d steps the cost is %.6g.", number, cost)
@@ -103,7 +114,7 @@ def lloyd(
     while run.ending is None:
         # The priorities are the same in every step, so a cluster that stays keeps its sample.
         random = job.random.child("members")
-        borders = Borders(quota, random) if quota and settles else None
+        borders = Borders(quota, random, carries_rows(job)) if quota and settles else None
         members = Strata(quota, k, random) if quota and not settles else None
         step, now = lloyd_step(
             job, run.centers, run.reads, borders or members, member_bytes, options, read, run.last_cost

@@ -167,7 +167,7 @@ class ListingStep(CappedStep):
     """In place of a kept row's values, it holds its cheapest few centres, and then its cost plus the price at each."""
 
     def _select(self, block: Block, found: Nearest, strata: np.ndarray) -> SampledRows:
-        sample = self.members.select(block, found, strata, with_rows=False)
+        sample = super()._select(block, found, strata)
         picks = block.row_indices.searchsorted(sample.table.row_indices)
         lists = self.centers.with_prices(block.points, min(LISTED_CENTERS, len(self.centers)), picks)
         return replace(sample, table=replace(sample.table, rows=np.hstack(lists)))

@@ -32,7 +32,7 @@ from daskseed.sources.plan import block_rows
 from daskseed.summaries.assignments import SEVERAL_BYTES, Assign
 from daskseed.summaries.block import LARGEST_COST
 from daskseed.summaries.cost import Costs
-from daskseed.summaries.values import RowValues, assemble, distances_in
+from daskseed.summaries.values import DistancesInto, distances_in
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 _SERVED = 2**22
@@ -141,12 +141,15 @@ class Model:
     def distances(self, job: Job) -> Any:
         """Each row's distance to every centre."""
         exact = Centers(center_points(job, self.centers).astype(np.float64), job.space.norm)
-        function = partial(distances_in, exact, job.source.in_memory and job.source.plan.n_blocks == 1)
         if job.source.in_memory:
-            return assemble(job.read(RowValues(function, np.nan)), job.source.plan.shape)
+            found = np.empty((*job.source.plan.shape, len(exact)), job.source.dtype)
+            job.read(DistancesInto(exact, found))
+            return found
         from daskseed.engine.lazy import map_rows
 
-        return map_rows(job.loader, function, job.source.dtype, np.nan, len(exact), block_rows(8 * len(exact)))
+        return map_rows(
+            job.loader, partial(distances_in, exact), job.source.dtype, np.nan, len(exact), block_rows(8 * len(exact))
+        )
 
     def write_labels(
         self,

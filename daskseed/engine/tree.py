@@ -53,8 +53,10 @@ def reduce_blocks(
     """Summarise these blocks, or the rows at their `offsets`, on the current scheduler."""
     rows = sum(map(len, offsets.values())) if offsets else loader.source.n_rows
     with progress_bar(progress, reduction.title, len(blocks), rows) as advance:
-        if loader.source.plan.n_blocks == 1 and all(source.in_memory for source in loader.sources):
-            return ReadTasks(reduction, loader, 1).summarize(blocks, offsets, *loader.pieces(0))
+        is_held = all(source.in_memory for source in loader.sources)
+        if reduction.stays_on_driver or (is_held and loader.source.plan.n_blocks == 1):
+            pieces = (piece for block in blocks for piece in loader.pieces(block))
+            return ReadTasks(reduction, loader, 1).summarize(blocks, offsets, *pieces)
         tree = _Tree.of(loader, reduction, offsets, budget, current_scheduler(), advance)
         groups = tree.groups(blocks, len(blocks))
         tree.check_fit(groups)

@@ -17,11 +17,10 @@ _LEAST_PRODUCT_SIDE = 32  # with fewer centres or columns, differences are faste
 _LEAST_SHARE = 1e-4
 
 
-def all_distances(
-    rows: Rows, centers: Centers, distance: Callable[[np.ndarray], np.ndarray], dtype: np.dtype, threaded: bool
-) -> np.ndarray:
-    """Rows × centres. The centres are float64, and `distance` turns costs into distances."""
-    found = np.empty((rows.shape[0], len(centers)), dtype)
+def write_distances(
+    rows: Rows, centers: Centers, distance: Callable[[np.ndarray], np.ndarray], found: np.ndarray, threaded: bool
+) -> None:
+    """Fill an array of rows × centres. The centres are float64, and `distance` turns costs into distances."""
     step = max(_LEAST_ROWS, _TABLE_VALUES // len(centers))
     by_products = centers.norm == SQUARES and not is_sparse(rows) and min(centers.points.shape) >= _LEAST_PRODUCT_SIDE
     costs_of = _by_products(centers) if by_products else lambda some: _by_differences(some, centers)
@@ -34,7 +33,6 @@ def all_distances(
     shares = min(cores(), len(starts)) if threaded else 1
     with serial_blas():
         in_threads(fill, [starts[share::shares] for share in range(shares)])
-    return found
 
 
 def _by_differences(rows: Rows, centers: Centers) -> np.ndarray:

@@ -123,6 +123,8 @@ class Reduction(ABC, Generic[S]):
     summary_bytes = 0
     """The most that one summary holds; the engine sizes its merges by this."""
     max_fan_in = 8
+    stays_on_driver = False
+    """For data in memory: the blocks are taken in turn, without a graph."""
 
     @abstractmethod
     def summarize(self, block: Block) -> S: ...

@@ -123,7 +123,7 @@ class FittedMethods:
         overwrite: bool = False,
         storage_options: Mapping[str, Any] | None = None,
     ) -> Any:
-        """Write each row's most similar earlier row, among those that share one of its two nearest clusters.
+        """Write each row's most similar earlier row, among those that share one of its few nearest clusters.
 
         The table has a line for every row, in order: its ids, ``keep``, ``duplicate_of``, ``similarity``
         (or ``distance``) and ``skipped``. So another threshold needs no new run. Crowded clusters are cut up.

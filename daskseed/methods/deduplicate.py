@@ -32,7 +32,7 @@ class _Cut(NamedTuple):
 
 # A cluster with more rows than this is cut up. The least cost keeps similar rows together, so it is tried first.
 _CROWDED_ROWS = 10_000
-_CUTS = (_Cut(1500, 0), _Cut(5000, 1))
+_CUTS = (_Cut(1000, 0), _Cut(5000, 1))
 _LEAST_SAMPLE = 20_000
 _SAMPLED_PER_CELL = 64
 _LEAST_SAMPLED_PER_CELL = 8

@@ -25,7 +25,9 @@ from daskseed.search.centers import Centers
 from daskseed.search.earlier import nearest_earlier
 from daskseed.summaries.block import Block, SumReduction
 
-_CELLS_PER_ROW = 2
+# A row is in its two nearest cells, and in the third if that costs it at most so many times the first.
+_CELLS_PER_ROW = 3
+_THIRD_FACTOR = 1.2
 # A row is paired with so many of its nearest witnesses.
 _WITNESSES_PER_ROW = 4
 _LINES_PER_PART = 2**19
@@ -39,7 +41,9 @@ class Cells:
     counts: np.ndarray  # of each centre's cells
 
     def of(self, points: np.ndarray, digests: np.ndarray) -> np.ndarray:
-        nearest = self.centers.several(points, min(_CELLS_PER_ROW, len(self.centers))).labels
+        """Each row's cells. One that has no third has its first again."""
+        nearest, costs = self.centers.several(points, min(_CELLS_PER_ROW, len(self.centers)))
+        nearest[:, 2:] = np.where(costs[:, 2:] <= _THIRD_FACTOR * costs[:, :1], nearest[:, 2:], nearest[:, :1])
         return np.asarray((np.cumsum(self.counts) - self.counts)[nearest] + digests[:, None] % self.counts[nearest])
 
 
@@ -109,7 +113,8 @@ class _Stash(SumReduction):
         stash(self.scratch / f"lines-{first}", with_columns(lines, {"skipped": is_skipped}))
         columns = {"row": rows, "id": ids.take(rows - first), "cells": _lists(cells), "point": _lists(points)}
         stash(self.scratch / f"points-{first}", pa.table(columns))
-        sizes = np.bincount(cells.ravel(), minlength=self.cells.counts.sum())
+        distinct = np.append(cells[:, 0], cells[:, 1:][cells[:, 1:] != cells[:, :1]])
+        sizes = np.bincount(distinct, minlength=self.cells.counts.sum())
         return np.concatenate([sizes, *self._pairs(points, rows, cells)])
 
     def _pairs(self, points: np.ndarray, rows: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -152,7 +157,7 @@ def _compare(norm: int, parts: np.ndarray, edges: np.ndarray, part: int, pieces:
     costs = np.full(len(rows), np.inf)
     for cell, entries in members_of(cells.ravel()):
         if parts[cell] == part:
-            own = entries // cells.shape[1]
+            own = np.unique(entries // cells.shape[1])
             places, found = nearest_earlier(points[own], norm)
             wins = (found < costs[own]) | ((found == costs[own]) & (own[places] < earlier[own]))
             earlier[own[wins]] = own[places[wins]]

@@ -31,7 +31,8 @@ _LEFT_OUT = ("callback", "checkpoint", "progress", "verbose", "init")
 
 
 def save_model(model: Any, location: Location, overwrite: bool) -> None:
-    given = {name: getattr(model, name) for name in sorted(inspect.signature(type(model)).parameters)}
+    parameters = inspect.signature(type(model)).parameters
+    given = {name: getattr(model, name) for name, own in sorted(parameters.items()) if own.kind != own.VAR_KEYWORD}
     values = {name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()}
     params = {
         name: value for name, value in values.items() if name not in _LEFT_OUT and isinstance(value, str | int | float)

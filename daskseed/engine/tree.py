@@ -55,8 +55,12 @@ def reduce_blocks(
     with progress_bar(progress, reduction.title, len(blocks), rows) as advance:
         is_held = all(source.in_memory for source in loader.sources)
         if reduction.stays_on_driver or (is_held and loader.source.plan.n_blocks == 1):
-            pieces = (piece for block in blocks for piece in loader.pieces(block))
-            return ReadTasks(reduction, loader, 1).summarize(blocks, offsets, *pieces)
+            tasks = ReadTasks(reduction, loader, 1)
+            partials = []
+            for block in blocks:
+                partials.append(tasks.summarize([block], offsets, *loader.pieces(block)))
+                advance(1)
+            return tasks.merge(*partials)
         tree = _Tree.of(loader, reduction, offsets, budget, current_scheduler(), advance)
         groups = tree.groups(blocks, len(blocks))
         tree.check_fit(groups)

@@ -90,11 +90,10 @@ def capped(
     k = len(run.centers)
     settles = k > 1 and _quota(job, k, _SETTLING_ROWS, job.source.row_bytes) >= LEAST_ROWS_PER_CENTER * k
     least_largest = np.inf
-    emphasis = None
     while run.ending is None:
         prices = np.zeros(k) if run.prices is None else run.prices
         search = PricedCenters(job.space.embed(run.centers), SQUARES, prices)
-        reduction, members = _reduction(job, search, settles, run.pricing_reads, emphasis)
+        reduction, members = _reduction(job, search, settles, run.pricing_reads, run.emphasis)
         step, now = measured(job, run.centers, run.reads, read(reduction))
         now = replace(now, prices=prices)
         weight = float(now.weights.sum())
@@ -105,6 +104,7 @@ def capped(
             emphasis = np.where(now.weights > cap - margin / 2, _EMPHASIS, 1)
             is_over = now.weights > cap
             emphasis[is_over] *= max(1, _FEW_OVER * weight / max(now.weights[is_over].sum(), cap)) ** 2
+            run = replace(run, emphasis=emphasis)
 
         means, _ = next_centers(job, run.centers, step, None, "mean")
         gain = paired_costs(job.space.embed(means), search.points, SQUARES) @ now.weights

@@ -65,6 +65,7 @@ class Run:
     ending: str | None = None  # "converged" or "max_iter"
     prices: np.ndarray | None = None  # with a cap; likewise to be measured next
     pricing_reads: int = 0  # with a cap: those since the centres came to rest, which `reads` leaves out
+    emphasis: np.ndarray | None = None  # with a cap: how closely the next read samples each cluster
 
 
 def lloyd_step(
@@ -85,7 +86,7 @@ def lloyd_step(
 
 def carries_rows(job: Job) -> bool:
     """Whether a step's sample holds its rows' values. Each merge copies those, so they are better gathered after."""
-    return job.source.plan.n_blocks == 1 or not job.gathers_freely
+    return job.source.plan.n_blocks == 1 or job.source.resident is None or not job.gathers_freely
 
 
 def measured(job: Job, centers: np.ndarray, number: int, step: StepSummary) -> tuple[StepSummary, Solution]:

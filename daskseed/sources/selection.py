@@ -1,15 +1,19 @@
 """Taking some of a source's features, in a given order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from daskseed.errors import ArgumentError, MismatchError
+from daskseed.kernels.rows import stack
 from daskseed.sources.names import listing, positions
 from daskseed.sources.options import Options
 from daskseed.sources.source import Loaded, Loader, Source
+
+_VALUES_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +38,16 @@ def select_features(source: Source, features: Sequence[int]) -> Source:
         width=len(picks),
         stored_width=source.stored_width or source.width,
         load=_LoadSome(source.load, picks),
-        take=None if take is None else lambda rows: take(rows)[:, picks],
+        take=None if take is None else partial(_take_some, take, picks, max(1, _VALUES_AT_ONCE // source.width)),
         resident=None,
         nonzeros=source.nonzeros and min(source.nonzeros, len(picks)),
         schema=replace(source.schema, columns=names and tuple(names[j] for j in features), other_names=None),
     )
+
+
+def _take_some(take: Callable[[np.ndarray], Any], picks: np.ndarray, step: int, rows: np.ndarray) -> Any:
+    """Rows come with all their features, so they are taken a few at a time."""
+    return stack([take(rows[start : start + step])[:, picks] for start in range(0, max(len(rows), 1), step)])
 
 
 def picked(source: Source, options: Options) -> Source:

@@ -1,5 +1,6 @@
 import functools
 import pickle
+import tracemalloc
 from dataclasses import replace
 
 import dask.array as da
@@ -228,3 +229,24 @@ def test_predict_takes_the_models_columns_by_name(X, make):
     with pytest.raises(ValueError, match=r"lacks 'a'.*position"):
         model.predict(renamed)
     np.testing.assert_array_equal(model.predict(daskseed.read(renamed, match="position")), model.labels_)
+
+
+def test_a_subclass_that_passes_its_keywords_on_is_saved(tmp_path, X):
+    class Own(daskseed.KMeans):
+        def __init__(self, n_clusters=8, **others):
+            super().__init__(n_clusters, **others)
+
+    Own(2).fit(X).save(tmp_path / "model")
+    assert daskseed.KMeans.load(tmp_path / "model").n_clusters == 2
+
+
+@pytest.mark.parametrize("call", [lambda data: daskseed.KMeans(3).fit(data), lambda data: daskseed.kmc2(data, 50)])
+def test_a_few_columns_of_a_wide_array_are_not_copied_with_the_rest(call):
+    wide = np.random.default_rng(0).random((20_000, 2000), np.float32)
+    data = daskseed.read(wide, columns=[0, 1, 2])
+    call(data)
+    tracemalloc.start()
+    call(data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < wide.nbytes / 5

@@ -175,3 +175,14 @@ def test_a_cap_moves_centres_between_tight_distant_groups():
     assert np.bincount(model.predict(X)).max() <= 120
     # Equal runs of the sorted rows meet the cap too.
     assert model.inertia_ < 1.5 * 100 * np.sort(X, axis=0).reshape(30, 100).var(axis=1).sum()
+
+
+def test_a_resumed_fit_under_a_cap_is_the_unbroken_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(capped, "_SETTLING_ROWS", 1500)
+    monkeypatch.setattr(capped, "_PRICING_ROWS", 1500)
+    X = skewed(1, 20_000, 6)
+    options = {"n_clusters": 8, "max_size": 2700, "random_state": 0}
+    with pytest.raises(ZeroDivisionError):
+        daskseed.KMeans(**options, checkpoint=tmp_path / "state", callback=lambda *_: 1 / 0).fit(X)
+    resumed = daskseed.KMeans(**options, checkpoint=tmp_path / "state").fit(X)
+    np.testing.assert_array_equal(resumed.prices_, daskseed.KMeans(**options).fit(X).prices_)

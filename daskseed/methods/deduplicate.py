@@ -36,6 +36,9 @@ _CUTS = (_Cut(1000, 0), _Cut(5000, 1))
 _LEAST_SAMPLE = 20_000
 _SAMPLED_PER_CELL = 64
 _LEAST_SAMPLED_PER_CELL = 8
+# With fewer sampled rows than this in a cell, the centres that have the most draw in far more than their share of rows.
+_THIN_SAMPLE = 32
+_THIN_BALANCE = 0.3
 _WITNESSES = 1024
 # An exact search of more cells than this would take longer than comparing their rows.
 _MOST_EXACT_CELLS = 4096
@@ -87,7 +90,8 @@ def _cells(job: Job, centers: np.ndarray, n_probe: int | None, points: np.ndarra
         if not cut or not count or count <= is_crowded.sum():
             break
         sample = WeightedSample(points[own], np.ones(len(own)), unscaled.space)
-        finer = solve(unscaled, sample, count, Goal(_EFFORT, cut.balance)).centers
+        balance = max(cut.balance, _THIN_BALANCE if len(own) < _THIN_SAMPLE * count else 0)
+        finer = solve(unscaled, sample, count, Goal(_EFFORT, balance)).centers
         centers = np.concatenate([centers[~is_crowded], unscaled.space.embed(finer).astype(centers.dtype)])
     most = max(PART_BYTES / job.source.row_bytes / rows_per_point, _LEAST_SAMPLED_PER_CELL)
     return Cells(search, np.maximum(np.ceil(sizes / most), 1).astype(np.int64))

@@ -49,13 +49,15 @@ class Market:
         self._weights = weights
         self._prices = prices
         self.bids_made = 0
-        # If even bids that outweigh every difference of costs do not end, the lists leave some row no place.
-        self._most_epsilon = _SHRINK * float(np.ptp(lists.costs))
         some = slice(None, None, 1 + len(weights) // 2000)
         best, second = np.sort(lists.costs[some] + prices[lists.centers[some]])[:, :2].T
         gap = np.quantile(second - best, 0.5, weights=weights[some], method="inverted_cdf")
         self.usual_gap = max(float(gap), 1e-5 * float(second.mean()), 1e-290)
         """Between a row's two best choices."""
+
+    def _is_hopeless(self, epsilon: float) -> bool:
+        """If even bids that outweigh every difference of costs do not end, the lists leave some row no place."""
+        return epsilon > _SHRINK * float(np.ptp(self._lists.costs))
 
     def _renew(self, picks: np.ndarray, prices: np.ndarray) -> None:
         """For rows that may now prefer a centre that is not on their lists. With infinite bounds there are none."""
@@ -78,7 +80,7 @@ class Market:
             self._lists.bounds[:] -= (prices - lowered).max()
             prices = lowered
             lots = self._auction(room, prices, epsilon, _PATIENCE if is_falling else 1)
-            if epsilon <= precision * self.usual_gap or (lots is None and (is_falling or epsilon > self._most_epsilon)):
+            if epsilon <= precision * self.usual_gap or (lots is None and (is_falling or self._is_hopeless(epsilon))):
                 break
             is_falling = lots is not None
             fall = 2 * epsilon
@@ -156,7 +158,9 @@ class PointsMarket(Market):
         else:
             lists = self._search(every, prices)
         super().__init__(lists, weights, prices)
-        self._most_epsilon = np.inf
+
+    def _is_hopeless(self, epsilon: float) -> bool:
+        return False
 
     def _search(self, picks: np.ndarray, prices: np.ndarray) -> Lists:
         search = PricedCenters(self._centers, SQUARES, prices.copy())

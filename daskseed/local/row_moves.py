@@ -22,9 +22,9 @@ def after_row_moves(clustering: Clustering) -> Clustering:
     clusters = _clusters(clustering, labels)
     search = Centers(clusters.centers, SQUARES)
 
-    def rivals_of(_: Rows, picks: np.ndarray) -> list[np.ndarray]:
+    def rivals_of(rows: Rows, picks: np.ndarray) -> list[np.ndarray]:
         rivals = np.empty(len(picks), labels.dtype)
-        for span, table in search.tables(sample.points, picks):
+        for span, table in search.tables(rows, picks):
             own = picks[span]
             rivals[span] = best_rivals(np.ascontiguousarray(table), labels[own], sample.weights[own], clusters.masses)
         return [rivals]

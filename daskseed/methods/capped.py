@@ -145,9 +145,12 @@ def capped(
         yield run, replace(now, labels=None)
 
 
+def _rows_within(size: float, value_bytes: float) -> int:
+    return int(size / (value_bytes + _BYTES_PER_ROW))
+
+
 def _quota(job: Job, k: int, most: int, value_bytes: float) -> int:
-    usual = int(_USUAL_SHARE * job.budget.total / (value_bytes + _BYTES_PER_ROW))
-    return max(min(most, usual), _ROWS_PER_CENTER * k)
+    return max(min(most, _rows_within(_USUAL_SHARE * job.budget.total, value_bytes)), _ROWS_PER_CENTER * k)
 
 
 def _reduction(
@@ -161,11 +164,10 @@ def _reduction(
     if 0 < pricing_reads <= _LISTING_READS and listed > quota:
         kind, value_bytes, quota = ListingStep, LIST_BYTES, listed
     else:  # where the cap is slow to be met, the sample is too thin at some border
-        most = int(_LARGEST_SHARE * job.budget.total / (value_bytes + _BYTES_PER_ROW))
+        most = _rows_within(_LARGEST_SHARE * job.budget.total, value_bytes)
         quota = max(quota, min(quota << pricing_reads // _READS_PER_DOUBLING, most))
-    row_bytes = value_bytes + _BYTES_PER_ROW
-    quota = min(quota, int(0.8 * job.budget.summary / row_bytes))
-    size = int(min(quota, job.n_rows) * row_bytes)
+    quota = min(quota, _rows_within(0.8 * job.budget.summary, value_bytes))
+    size = int(min(quota, job.n_rows) * (value_bytes + _BYTES_PER_ROW))
     # If all the rows fit, each half of the sample may have them all.
     quota *= 2 if job.n_rows <= quota else 1
     margin = _EXACT_MARGIN if is_resting and emphasis is None else NARROWEST_MARGIN

@@ -133,13 +133,10 @@ class LloydStep(Reduction[StepSummary]):
         tables = [step.costliest for step in summaries]
         spare = RowTable.join(tables, [np.arange(len(table)) for table in tables])
         samples = [step.members for step in summaries if step.members]
-        selectors = (
-            self.members.selectors if isinstance(self.members, Borders) else [self.members] if self.members else []
-        )
         return StepSummary(
             ClusterTotals.merged([step.totals for step in summaries]),
             spare.take(np.lexsort((spare.row_indices, -spare.costs))[: self._spare_rows]),
-            merge_samples(samples, selectors) if samples else None,
+            merge_samples(samples, self.members.selectors) if self.members else None,
             [region_values for step in summaries for region_values in step.labels],
         )
 

@@ -30,6 +30,11 @@ class Strata(Selector):
         self.key = random.key
         self.bounds = np.full(count, np.inf)
 
+    @property
+    def selectors(self) -> list["Strata"]:
+        """As a sample that is drawn by several has them."""
+        return [self]
+
     def select(self, block: Block, strata: np.ndarray, masses: np.ndarray | None = None) -> Selection:
         """The rows are drawn by their `masses`, or else by their weights."""
         masses = block.weights if masses is None else masses

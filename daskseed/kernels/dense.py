@@ -1,9 +1,11 @@
 """Costs between dense rows and centres."""
 
+from typing import Any
+
 import numpy as np
 
 from daskseed.kernels import buffers
-from daskseed.kernels.jit import inner, kernel
+from daskseed.kernels.jit import borrowed, inner, kernel
 from daskseed.kernels.norms import for_tiles
 from daskseed.kernels.panels import Panel, fill_panel, tiles
 from daskseed.kernels.rows import for_kernel
@@ -91,30 +93,24 @@ def _nearest(
     costs: np.ndarray,
     second_costs: np.ndarray,
 ) -> None:
-    count = len(picks)
-    for start in range(0, count, len(lane_rows)):
-        fill_panel(rows, picks, start, lane_rows, panel)
-        for lane in range(len(lane_rows)):
-            state[LEAST, lane] = np.inf
-            state[SECOND, lane] = np.inf
-            state[LABEL, lane] = 0
+    rows, picks, centers, panel, lane_rows = borrowed((rows, picks, centers, panel, lane_rows))
+    for start in range(0, len(picks), len(lane_rows)):
+        count = fill_panel(rows, picks, start, lane_rows, panel)
         tiles.keep_two_nearest(panel, centers, norm, state)
-        for lane in range(len(lane_rows)):
-            p = start + lane
-            if p >= count:
-                break
-            if p + len(lane_rows) < count:
-                tiles.prefetch(rows, picks[p + len(lane_rows)])
+        for lane in range(count):
+            p: Any = np.uint64(start + lane)
+            if start + lane + len(lane_rows) < len(picks):
+                tiles.prefetch(rows, picks[p + np.uint64(len(lane_rows))])
             i = lane_rows[lane]
             label = np.int64(state[LABEL, lane])
             second = np.float64(state[SECOND, lane])
-            if not state[LEAST, lane] * slack + floor < second or (second == np.inf and len(centers) > 1):
+            if not state[LEAST, lane] * slack + floor < second < np.inf and len(centers) > 1:
                 label, second = _settle(rows, i, centers, norm)  # type: ignore[assignment]
             labels[p] = label
             second_costs[p] = second
             costs[p] = tiles.cost(rows, i, centers, label, norm)
             if len(sums):
-                tiles.add_row(sums, label, weights[i], rows, i)
+                tiles.add_row(sums, label, weights[np.uint64(i)], rows, i)
 
 
 def all_costs(rows: np.ndarray, picks: np.ndarray, centers: np.ndarray, norm: int) -> np.ndarray:

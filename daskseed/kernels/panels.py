@@ -32,20 +32,16 @@ class Panel(NamedTuple):
 
 
 @inner
-def fill_panel(rows: np.ndarray, picks: np.ndarray, start: int, lane_rows: np.ndarray, panel: np.ndarray) -> None:
-    """Transpose the picks from `start` on into the panel, and note each lane's row. The last pick pads the panel."""
-    width = rows.shape[1]
+def fill_panel(rows: np.ndarray, picks: np.ndarray, start: int, lane_rows: np.ndarray, panel: np.ndarray) -> int:
+    """Transpose the picks from `start` on into the panel, note each lane's row, and count them. The last one pads."""
     side = VECTOR_BYTES // rows.itemsize
+    count = min(len(lane_rows), len(picks) - start)
     for lane in range(len(lane_rows)):
-        lane_rows[lane] = picks[min(start + lane, len(picks) - 1)]
-    if width < side:
-        for lane in range(len(lane_rows)):
-            for j in range(width):
-                panel[j, lane] = rows[lane_rows[lane], j]
-    else:
-        for lane in range(0, len(lane_rows), side):
-            for j in range(0, width, side):
-                tiles.transpose_square(rows, lane_rows, panel, lane, min(j, width - side))
+        lane_rows[lane] = picks[np.uint64(start + min(lane, count - 1))]
+    for lane in range(0, len(lane_rows), side):
+        for j in range(0, rows.shape[1], side):
+            tiles.transpose_square(rows, lane_rows, panel, lane, j)
+    return count
 
 
 BATCH_ROWS = 96

@@ -48,6 +48,9 @@ def _multiply(panel: np.ndarray, centers: np.ndarray, c: int, totals: np.ndarray
 
 @inner
 def _keep_two_least(values: np.ndarray, c: int, state: np.ndarray) -> None:
+    if c == 0:
+        state[LEAST] = state[SECOND] = np.inf
+        state[LABEL] = 0
     for lane in range(len(values)):
         least = state[LEAST, lane]
         larger = values[lane] if values[lane] > least else least
@@ -75,8 +78,7 @@ def keep_two_least_products(panel: np.ndarray, centers: np.ndarray, state: np.nd
 
 @inner
 def shift_panel(panel: np.ndarray, origin: np.ndarray, state: np.ndarray) -> None:
-    state[:2] = np.inf
-    state[2:] = 0
+    state[SQUARED_LENGTH] = 0
     for j in range(origin.shape[1]):
         for lane in range(panel.shape[1]):
             panel[j, lane] -= origin[0, j]
@@ -125,8 +127,8 @@ def prefetch(rows: np.ndarray, i: int) -> None:
 @inner
 def transpose_square(rows: np.ndarray, picks: np.ndarray, panel: np.ndarray, lane: int, column: int) -> None:
     side = _VECTOR_BYTES // rows.itemsize
-    for i in range(lane, lane + side):
-        for j in range(column, column + side):
+    for i in range(lane, min(lane + side, len(picks))):
+        for j in range(column, min(column + side, rows.shape[1])):
             panel[j, i] = rows[picks[i], j]
 
 

@@ -5,14 +5,14 @@ A product takes one instruction for each term where a difference takes two. But
 is within the rounding error is left for the search by differences.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from daskseed.kernels import buffers
 from daskseed.kernels.blas_threads import serial_blas
 from daskseed.kernels.dense import results_for, sum_by_label
-from daskseed.kernels.jit import kernel
+from daskseed.kernels.jit import borrowed, kernel
 from daskseed.kernels.panels import Panel, fill_panel, tiles
 from daskseed.kernels.rows import for_kernel
 from daskseed.kernels.target import LABEL, LEAST, SECOND, SQUARED_LENGTH
@@ -50,20 +50,18 @@ def _search_panels(
     results: tuple[np.ndarray, np.ndarray, np.ndarray],
     sure: np.ndarray,
 ) -> None:
-    count = len(picks)
+    rows, picks, room = borrowed((rows, picks, room))
     eps, tiny, largest = limits
     panel, state, lane_rows = room
     labels, costs, second_costs = results
-    for start in range(0, count, len(lane_rows)):
-        fill_panel(rows, picks, start, lane_rows, panel)
+    for start in range(0, len(picks), len(lane_rows)):
+        count = fill_panel(rows, picks, start, lane_rows, panel)
         tiles.shift_panel(panel, factors.origin, state)
         tiles.keep_two_least_products(panel, factors.lines, state)
-        for lane in range(len(lane_rows)):
-            p = start + lane
-            if p >= count:
-                break
-            if p + len(lane_rows) < count:
-                tiles.prefetch(rows, picks[p + len(lane_rows)])
+        for lane in range(count):
+            p: Any = np.uint64(start + lane)
+            if start + lane + len(lane_rows) < len(picks):
+                tiles.prefetch(rows, picks[p + np.uint64(len(lane_rows))])
             i = lane_rows[lane]
             label = np.int64(state[LABEL, lane])
             least = tiles.cost(rows, i, centers, label, None)
@@ -75,7 +73,7 @@ def _search_panels(
             # The winner is sure if it leads by more than the products' rounding error, and nothing overflowed.
             sure[p] = (rows.shape[1] + 8) * (eps * size + tiny) < gap < np.inf and size < largest / 8
             if sure[p] and len(sums):
-                tiles.add_row(sums, label, weights[i], rows, i)
+                tiles.add_row(sums, label, weights[np.uint64(i)], rows, i)
 
 
 @kernel

@@ -7,18 +7,28 @@ from daskseed.kernels.jit import borrowed, inner, kernel
 from daskseed.kernels.sparse import Csr
 
 
-@kernel
 def best_rivals(table: np.ndarray, labels: np.ndarray, weights: np.ndarray, masses: np.ndarray) -> np.ndarray:
     """For each column of a centres × rows table of costs, the other cluster that the row joins most cheaply."""
-    least = np.full(len(labels), np.inf)
     rivals = labels.copy()
+    _best_rivals(np.ascontiguousarray(table), labels, weights, masses, np.full(len(labels), np.inf), rivals)
+    return rivals
+
+
+@kernel
+def _best_rivals(
+    table: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    masses: np.ndarray,
+    least: np.ndarray,
+    rivals: np.ndarray,
+) -> None:
     for c in range(len(masses)):
         for i in range(len(labels)):
             rise = table[c, i] * (masses[c] / (masses[c] + weights[i]))
             is_better = (rise < least[i]) & (labels[i] != c)
             least[i] = rise if is_better else least[i]
             rivals[i] = c if is_better else rivals[i]
-    return rivals
 
 
 @kernel

@@ -63,26 +63,29 @@ def as_rows(values: Any, dtype: np.dtype) -> Rows:
         return rows
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(dtype), np.nan)
-    by_columns = values.flags.f_contiguous and values.flags.aligned and values.dtype == dtype and values.ndim == 2
-    if by_columns and min(values.shape) * dtype.itemsize >= VECTOR_BYTES:
-        _transposed(for_kernel(values.T), rows := buffers.empty(values.shape, dtype))
-        return rows
-    if values.dtype != dtype:
-        np.copyto(rows := buffers.empty(values.shape, dtype), values, "unsafe")
-        return rows
-    rows = np.ascontiguousarray(values, dtype)
-    return rows if rows.flags.aligned else rows.copy()
+    is_by_columns = values.ndim == 2 and values.flags.f_contiguous and not values.flags.c_contiguous
+    if not is_by_columns:
+        return _plain(values, dtype)
+    _transposed(
+        for_kernel(_plain(values.T, dtype)), np.arange(values.shape[1]), rows := buffers.empty(values.shape, dtype)
+    )
+    return rows
+
+
+def _plain(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    if values.dtype == dtype and values.flags.c_contiguous and values.flags.aligned:
+        return np.asarray(values)
+    np.copyto(copy := buffers.empty(values.shape, dtype), values, "unsafe")
+    return copy
 
 
 @kernel
-def _transposed(columns: np.ndarray, out: np.ndarray) -> None:
-    """Transpose an array that is at least a vector long each way, several times as fast as NumPy."""
-    (width, count) = columns.shape
-    lanes = VECTOR_BYTES // columns.itemsize
-    every = np.arange(width)
-    for start in range(0, count, lanes):
-        for j in range(0, width, lanes):
-            tiles.transpose_square(columns, every, out, min(j, width - lanes), min(start, count - lanes))
+def _transposed(columns: np.ndarray, every: np.ndarray, out: np.ndarray) -> None:
+    """Several times as fast as NumPy. `every` numbers the columns."""
+    side = VECTOR_BYTES // columns.itemsize
+    for start in range(0, columns.shape[1], side):
+        for j in range(0, len(columns), side):
+            tiles.transpose_square(columns, every, out, j, start)
 
 
 def as_dense(rows: Rows) -> np.ndarray:

@@ -6,6 +6,7 @@ search for the smallest needs no operation across lanes. LLVM's own vectoriser d
 shape. `plain_tiles` has the same functions as loops, and is the place to read what they compute.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -14,7 +15,7 @@ from numba import extending, types
 from numba.core import cgutils
 
 from daskseed.kernels.norms import ABSOLUTES, LARGEST, NORMS, PRODUCTS, SQUARES
-from daskseed.kernels.target import TARGET
+from daskseed.kernels.target import LABEL, LEAST, SECOND, SQUARED_LENGTH, TARGET
 
 _VECTORS = TARGET.vectors
 _CENTERS = 6
@@ -71,6 +72,19 @@ class Vectors:
         value = value if stored == self.type else self.builder.fptrunc(value, stored)
         self.builder.store(value, self.builder.bitcast(pointer, stored.as_pointer()), align=1)
 
+    def first_lanes(self, count: Any) -> Any:
+        """A mask for loads and stores."""
+        numbers = ir.VectorType(_INT64, self.lanes)
+        first = self.builder.insert_element(numbers(None), count, _INT32(0))
+        return self.builder.icmp_signed(
+            "<", numbers(list(range(self.lanes))), self.shuffle(first, first, [0] * self.lanes)
+        )
+
+    def masked(self, name: str, result: Any, *operands: Any) -> Any:
+        kind = ir.FunctionType(result, [operand.type for operand in operands])
+        symbol = f"llvm.masked.{name}.v{self.lanes}f{self.bits}.p0"
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, symbol), operands)
+
     def shuffle(self, left: Any, right: Any, order: list[int]) -> Any:
         return self.builder.shuffle_vector(left, right, ir.VectorType(_INT32, self.lanes)(order))
 
@@ -85,6 +99,17 @@ class Vectors:
 
     def pick(self, left: Any, relation: str, right: Any) -> Any:
         return self.builder.select(self.builder.fcmp_ordered(relation, left, right), left, right)
+
+    def smaller(self, left: Any, right: Any) -> Any:
+        return self.builder.select(self.builder.icmp_signed("<", left, right), left, right)
+
+    def transposed(self, square: list[Any]) -> list[Any]:
+        """Interleaving the two halves of a square, log2(lanes) times, transposes it."""
+        half = self.lanes // 2
+        orders = [[start + i // 2 + self.lanes * (i % 2) for i in range(self.lanes)] for start in (0, half)]
+        for _ in range(half.bit_length()):
+            square = [self.shuffle(square[i], square[i + half], order) for i in range(half) for order in orders]
+        return square
 
     def least_lane(self, vector: Any) -> Any:
         """The least of a vector's values, in every lane."""
@@ -102,6 +127,17 @@ class Vectors:
             return self.call("fmuladd", difference, difference, total)
         size = self.call("fabs", difference)
         return self.builder.fadd(total, size) if norm == ABSOLUTES else self.pick(size, ">", total)
+
+    def for_each_part(self, narrow: "Vectors", width: Any) -> Iterator[tuple["Vectors", Any]]:
+        """Emit the caller's code in a loop over a row's whole vectors, and then in one over the rest."""
+        builder = self.builder
+        # Written so, the second loop is known to be short, and LLVM spends no time on vectorising it.
+        left = builder.and_(width, _INT64(self.lanes - 1))
+        whole = builder.sub(width, left)
+        with cgutils.for_range_slice(builder, _INT64(0), whole, _INT64(self.lanes)) as (j, _):
+            yield self, j
+        with cgutils.for_range(builder, left) as loop:
+            yield narrow, builder.add(whole, loop.index)
 
     def for_each_norm(self, chosen: Any) -> Iterator[int]:
         """Emit the caller's code once for each norm, under a branch on the one chosen at run time; see `for_tiles`."""
@@ -138,11 +174,19 @@ class Vectors:
                 with cgutils.for_range_slice(builder, start, end, _INT64(count)) as (first, _):
                     consume(first, self.tile(norm, panel, centers, first, count))
 
+    def state(self, line: int, v: int) -> Any:
+        """Point to a vector of the search's state, which is the last argument."""
+        return self.at(self.args[-1], line, self.rows, v * self.lanes)
+
+    def start_search(self) -> None:
+        for v in range(_VECTORS):
+            for line, value in ((LEAST, math.inf), (SECOND, math.inf), (LABEL, 0.0)):
+                self.store(self.type([value] * self.lanes), self.state(line, v))
+
     def keep_two_least(self, first: Any, tile: list[list[Any]]) -> None:
-        """Update the last argument, whose three rows are the least value, the next least and the label."""
         builder = self.builder
         for v in range(_VECTORS):
-            slots = [self.at(self.args[-1], row, self.rows, v * self.lanes) for row in range(3)]
+            slots = [self.state(line, v) for line in (LEAST, SECOND, LABEL)]
             best, second, label = (self.load(slot) for slot in slots)
             for c, costs in enumerate(tile):
                 number = self.spread(builder.sitofp(builder.add(first, _INT64(c)), self.scalar))
@@ -159,6 +203,7 @@ def keep_two_nearest(_: Any, panel: Any, centers: Any, norm: Any, state: Any) ->
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         code = Vectors(context, builder, signature, args)
+        code.start_search()
         code.sweep(code.keep_two_least, code.for_each_norm(code.args[2]))
 
     return types.void(panel, centers, norm, state), emit
@@ -170,6 +215,7 @@ def keep_two_least_products(_: Any, panel: Any, centers: Any, state: Any) -> Any
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         code = Vectors(context, builder, signature, args)
+        code.start_search()
         code.sweep(code.keep_two_least, [PRODUCTS])
 
     return types.void(panel, centers, state), emit
@@ -177,11 +223,11 @@ def keep_two_least_products(_: Any, panel: Any, centers: Any, state: Any) -> Any
 
 @intrinsic
 def shift_panel(_: Any, panel: Any, origin: Any, state: Any) -> Any:
-    """Subtract ``origin[0]`` from the panel's rows, and start a search. The state's fourth row gets their squares."""
+    """Subtract ``origin[0]`` from the panel's rows, and write their squared lengths to the state."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         code = Vectors(context, builder, signature, args)
-        panel, origin, state = code.args
+        panel, origin, _ = code.args
         totals = [cgutils.alloca_once_value(builder, code.type(None)) for _ in range(_VECTORS)]
         with cgutils.for_range(builder, code.length(origin, 1)) as loop:
             offset = code.spread(builder.load(builder.gep(origin.data, [loop.index])))
@@ -189,10 +235,8 @@ def shift_panel(_: Any, panel: Any, origin: Any, state: Any) -> Any:
                 place = code.at(panel, loop.index, code.rows, v * code.lanes)
                 code.store(shifted := builder.fsub(code.load(place), offset), place)
                 builder.store(code.add_up(PRODUCTS, builder.load(total), shifted, shifted), total)
-        infinite = code.spread(code.scalar(float("inf")))
         for v, total in enumerate(totals):
-            for row, value in enumerate((infinite, infinite, code.type(None), builder.load(total))):
-                code.store(value, code.at(state, row, code.rows, v * code.lanes))
+            code.store(builder.load(total), code.state(SQUARED_LENGTH, v))
 
     return types.void(panel, origin, state), emit
 
@@ -226,7 +270,7 @@ def cheapest_to_join(_: Any, table: Any, i: Any, masses: Any, count: Any, weight
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         code = Vectors(context, builder, signature, args)
         table, i, masses, count, weight = code.args
-        infinite = code.spread(code.scalar(float("inf")))
+        infinite = code.spread(code.scalar(math.inf))
         end = code.spread(builder.sitofp(count, code.scalar))
         least = cgutils.alloca_once_value(builder, infinite)
         places = cgutils.alloca_once_value(builder, code.type(None))
@@ -255,12 +299,10 @@ def add_difference(_: Any, out: Any, o: Any, keep: Any, factor: Any, rows: Any, 
         wide, narrow = (Vectors(context, builder, signature, args, lanes=lanes) for lanes in (0, 1))
         out, o, keep, factor, rows, i, centers, c = wide.args
         width = wide.length(rows, 1)
-        whole = builder.and_(width, _INT64(-wide.lanes))
-        for code, start, stop in ((wide, _INT64(0), whole), (narrow, whole, width)):
-            with cgutils.for_range_slice(builder, start, stop, _INT64(code.lanes)) as (j, _):
-                gap = builder.fsub(code.load(code.at(rows, i, width, j)), code.load(code.at(centers, c, width, j)))
-                kept = builder.fmul(code.spread(keep), code.load(code.at(out, o, width, j)))
-                code.store(builder.fadd(kept, builder.fmul(code.spread(factor), gap)), code.at(out, o, width, j))
+        for code, j in wide.for_each_part(narrow, width):
+            gap = builder.fsub(code.load(code.at(rows, i, width, j)), code.load(code.at(centers, c, width, j)))
+            kept = builder.fmul(code.spread(keep), code.load(code.at(out, o, width, j)))
+            code.store(builder.fadd(kept, builder.fmul(code.spread(factor), gap)), code.at(out, o, width, j))
 
     return types.void(out, types.int64, out.dtype, out.dtype, rows, types.int64, centers, types.int64), emit
 
@@ -273,12 +315,10 @@ def add_row(_: Any, sums: Any, label: Any, weight: Any, rows: Any, i: Any) -> An
         wide, narrow = (Vectors(context, builder, signature, args, types.float64, lanes) for lanes in (8, 1))
         sums, label, weight, rows, i = wide.args
         width = wide.length(rows, 1)
-        whole = builder.and_(width, _INT64(-wide.lanes))
-        for code, start, stop in ((wide, _INT64(0), whole), (narrow, whole, width)):
-            with cgutils.for_range_slice(builder, start, stop, _INT64(code.lanes)) as (j, _):
-                place = code.at(sums, label, width, j)
-                term = builder.fmul(code.spread(weight), code.load(code.at(rows, i, width, j)))
-                code.store(builder.fadd(code.load(place), term), place)
+        for code, j in wide.for_each_part(narrow, width):
+            place = code.at(sums, label, width, j)
+            term = builder.fmul(code.spread(weight), code.load(code.at(rows, i, width, j)))
+            code.store(builder.fadd(code.load(place), term), place)
 
     return types.void(sums, types.int64, types.float64, rows, types.int64), emit
 
@@ -294,8 +334,7 @@ def prefetch(_: Any, rows: Any, i: Any) -> Any:
         pointer = ir.IntType(8).as_pointer()
         kind = ir.FunctionType(ir.VoidType(), [pointer, _INT32, _INT32, _INT32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        most = _INT64(_PREFETCHED_BYTES * 8 // code.bits)
-        stop = builder.select(builder.icmp_signed("<", width, most), width, most)
+        stop = code.smaller(width, _INT64(_PREFETCHED_BYTES * 8 // code.bits))
         with cgutils.for_range_slice(builder, _INT64(0), stop, _INT64(_LINE_BYTES * 8 // code.bits)) as (j, _):
             # For reading, into the second level of cache, as data.
             builder.call(function, [builder.bitcast(code.at(rows, i, width, j), pointer), *map(_INT32, (0, 2, 1))])
@@ -305,21 +344,40 @@ def prefetch(_: Any, rows: Any, i: Any) -> Any:
 
 @intrinsic
 def transpose_square(_: Any, rows: Any, picks: Any, panel: Any, lane: Any, column: Any) -> Any:
-    """Copy a vector of columns, from a vector of the picked rows, into the panel."""
+    """Copy a vector of columns, from a vector of the picked rows, into the panel; or as many as are left of either."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         code = Vectors(context, builder, signature, args)
         rows, picks, panel, lane, column = code.args
-        lanes = code.lanes
-        half = code.lanes // 2
-        numbers = [builder.load(code.at(picks, i, 1, lane)) for i in range(lanes)]
-        square = [code.load(code.at(rows, number, code.length(rows, 1), column)) for number in numbers]
-        # Interleaving the two halves of a square, log2(lanes) times, transposes it.
-        orders = [[start + i // 2 + lanes * (i % 2) for i in range(lanes)] for start in (0, half)]
-        for _ in range(lanes.bit_length() - 1):
-            square = [code.shuffle(square[i], square[i + half], order) for i in range(half) for order in orders]
-        for i, vector in enumerate(square):
-            code.store(vector, code.at(panel, builder.add(column, _INT64(i)), code.length(panel, 1), lane))
+        side = _INT64(code.lanes)
+        n_columns = code.smaller(builder.sub(code.length(rows, 1), column), side)
+        n_rows = code.smaller(builder.sub(code.length(picks, 0), lane), side)
+        last = builder.sub(n_rows, _INT64(1))
+        numbers = [builder.load(code.at(picks, code.smaller(_INT64(i), last), 1, lane)) for i in range(code.lanes)]
+        starts = [code.at(rows, number, code.length(rows, 1), column) for number in numbers]
+
+        def line(i: Any) -> Any:
+            return code.at(panel, builder.add(column, i), code.length(panel, 1), lane)
+
+        with builder.if_else(builder.icmp_signed("==", code.smaller(n_rows, n_columns), side)) as (whole, ragged):
+            with whole:
+                for i, vector in enumerate(code.transposed(list(map(code.load, starts)))):
+                    code.store(vector, line(_INT64(i)))
+            with ragged:
+                mask = code.first_lanes(n_columns)
+                square = [code.masked("load", code.type, start, _INT32(1), mask, code.type(None)) for start in starts]
+                held = cgutils.alloca_once(builder, code.type, code.lanes)
+                for i, vector in enumerate(code.transposed(square)):
+                    builder.store(vector, builder.gep(held, [_INT64(i)]))
+                with cgutils.for_range(builder, n_columns) as loop:
+                    vector = builder.load(builder.gep(held, [loop.index]))
+                    with builder.if_else(builder.icmp_signed("==", n_rows, side)) as (full, short):
+                        with full:
+                            code.store(vector, line(loop.index))
+                        with short:
+                            code.masked(
+                                "store", ir.VoidType(), vector, line(loop.index), _INT32(1), code.first_lanes(n_rows)
+                            )
 
     return types.void(rows, picks, panel, lane, column), emit
 

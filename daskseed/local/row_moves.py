@@ -26,7 +26,7 @@ def after_row_moves(clustering: Clustering) -> Clustering:
         rivals = np.empty(len(picks), labels.dtype)
         for span, table in search.tables(rows, picks):
             own = picks[span]
-            rivals[span] = best_rivals(np.ascontiguousarray(table), labels[own], sample.weights[own], clusters.masses)
+            rivals[span] = best_rivals(table, labels[own], sample.weights[own], clusters.masses)
         return [rivals]
 
     picks = _may_move(clustering, clusters.masses)

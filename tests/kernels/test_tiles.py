@@ -11,6 +11,7 @@ import pytest
 
 from daskseed.kernels import target
 from daskseed.kernels.norms import ABSOLUTES, LARGEST, SQUARES
+from daskseed.kernels.rows import as_rows, float_type
 
 
 def built_for(name):
@@ -27,8 +28,8 @@ def every_tile(tiles, is_compiled=True):
         width, lanes = rows.shape[1], len(picks)
         for lane in range(0, lanes, side):
             for j in range(0, width, side):
-                tiles.transpose_square(rows, picks, transposed, lane, min(j, width - side))
-                tiles.transpose_square(rows, picks, panel, lane, min(j, width - side))
+                tiles.transpose_square(rows, picks, transposed, lane, j)
+                tiles.transpose_square(rows, picks, panel, lane, j)
         tiles.keep_two_nearest(panel, centers, norm, by_differences)
         tiles.write_costs(panel, centers, norm, table, lanes)
         tiles.shift_panel(panel, centers, by_products)
@@ -46,9 +47,9 @@ def every_tile(tiles, is_compiled=True):
     def run(rows, centers, lines, norm, lanes, side):
         panel, transposed = np.ones((2, rows.shape[1] + 1, lanes), rows.dtype)
         table = np.zeros((len(centers), 2 * lanes), rows.dtype)
-        states = np.full((3, lanes), np.inf, rows.dtype), np.empty((4, lanes), rows.dtype)
+        states = np.empty((3, lanes), rows.dtype), np.empty((4, lanes), rows.dtype)
         out = (transposed, np.empty(lanes), table, *states, centers.copy(), np.empty(16, int), np.ones(centers.shape))
-        given = (np.arange(lanes)[::-1].copy(), np.abs(rows[:, 0]) + 1, np.abs(np.ascontiguousarray(rows.T)))
+        given = (np.arange(lanes)[::-1].copy(), np.abs(rows[:, 0]) + 1, np.abs(np.resize(rows, (16, 64))))
         fill(rows, centers, lines, norm, side, *given, panel, out)
         return out
 
@@ -62,7 +63,7 @@ def test_the_tiles_agree_with_their_twin(vector_bytes, vectors, dtype, monkeypat
     # Compiling takes seconds, and the twin is the same code at every width.
     llvm, plain = every_tile(built_for("tiles")), every_tile(built_for("plain_tiles"), vector_bytes == 32)
     side, rng = vector_bytes // np.dtype(dtype).itemsize, np.random.default_rng(0)
-    for width, k in [(16, 1), (19, 6), (37, 15)]:
+    for width, k in [(3, 2), (16, 1), (19, 6), (37, 15)]:
         rows, centers, lines = (
             rng.standard_normal(shape, dtype) for shape in [(64, width), (k, width), (k, width + 1)]
         )
@@ -86,3 +87,13 @@ assert np.isclose(daskseed.inertia(X, X[:30]), oracles.inertia(X, X[:30]), rtol=
 
 def test_the_setting_runs_without_the_tiles():
     subprocess.run([sys.executable, "-c", WITHOUT_TILES], env=os.environ | {"DASKSEED_KERNELS": "plain"}, check=True)
+
+
+@pytest.mark.parametrize("stored", ["f4", "f8", ">f4", "u2", "i4"])
+def test_columns_of_any_shape_become_rows(stored):
+    rng = np.random.default_rng(0)
+    for count, width in rng.integers(1, 40, (60, 2)):
+        columns = rng.integers(1000, size=(width, count)).astype(stored)
+        rows = as_rows(columns.T, float_type(columns.dtype))
+        assert rows.flags.c_contiguous
+        np.testing.assert_array_equal(rows, columns.T)

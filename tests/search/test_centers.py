@@ -11,7 +11,7 @@ from daskseed.kernels import products, walks
 from daskseed.kernels.blas_threads import serial_blas
 from daskseed.kernels.costs import costs_to, sum_by_label
 from daskseed.kernels.metrics import METRICS
-from daskseed.kernels.rows import as_rows, for_kernel
+from daskseed.kernels.rows import for_kernel
 from daskseed.search.centers import Centers
 from tests import oracles
 
@@ -102,15 +102,6 @@ def test_the_first_search_may_end_before_the_second():
         assert 1 in second.submit(blas_threads).result()
         second.submit(limits[1].__exit__, None, None, None).result()
     assert blas_threads() == before
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("shape", [(16, 16), (17, 35), (100, 19), (3, 40)])
-def test_columns_are_transposed_into_rows(shape, dtype):
-    values = np.random.default_rng(0).random(shape).astype(dtype)
-    rows = as_rows(np.asfortranarray(values), values.dtype)
-    assert rows.flags.c_contiguous
-    np.testing.assert_array_equal(rows, values)
 
 
 @pytest.mark.parametrize("norm", range(3))

@@ -13,6 +13,7 @@ import numpy as np
 from daskseed.errors import ArgumentError, DataError
 from daskseed.extras import require
 from daskseed.files.location import File, for_each
+from daskseed.kernels import buffers
 from daskseed.sources.arrays import gdal_files
 from daskseed.sources.arrays.layout import Layout
 from daskseed.sources.arrays.packing import packing_of
@@ -20,7 +21,7 @@ from daskseed.sources.arrays.stored import StoredArray, absent_error, absent_rul
 from daskseed.sources.names import listing, positions
 from daskseed.sources.options import Options
 from daskseed.sources.pieces import concatenated, named
-from daskseed.sources.plan import Region, cells, within
+from daskseed.sources.plan import Region, cells, extents, within
 from daskseed.sources.schema import Grid, Schema
 from daskseed.sources.source import SKIP_BY_DEFAULT, Source, check_not_empty, check_numbers
 
@@ -96,8 +97,10 @@ class _Bands(StoredArray):
 
     def read(self, region: Region) -> tuple[np.ndarray, list[Region]]:
         window = rasterio.windows.Window.from_slices(*region[1:])
+        # A pixel's bands go side by side, as rows need them and as most files hold them.
+        values = buffers.empty((*extents(region[1:]), len(self._bands)), self.dtype).transpose(2, 0, 1)
         with _opened(self._file, self._sidecars, self._is_placed) as raster:
-            values = raster.read(self._bands, window=window)
+            raster.read(self._bands, window=window, out=values)
             masks = [raster.read(band, window=window) for band in self._alphas]
             masks += [raster.read_masks(self._bands[0], window=window)] if self._has_mask else []
             gaps = [] if self._absent_rule == "fill" else list(self._unwritten(raster, region))

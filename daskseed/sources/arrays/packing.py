@@ -41,7 +41,7 @@ class Packing:
 
     def is_missing(self, values: np.ndarray) -> np.ndarray:
         values = self._as_stored(values)
-        missing = np.zeros(values.shape, bool)
+        missing = np.zeros_like(values, bool, subok=False)
         for value in self.no_data:
             missing |= values == value
         if self.valid_min is not None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from daskseed.kernels import dense, sparse
+from daskseed.kernels import buffers, dense, sparse
 from daskseed.kernels.norms import for_tiles
 from daskseed.kernels.rows import Rows, for_kernel, is_sparse
 from daskseed.kernels.totals import in_label_order
@@ -34,3 +34,10 @@ def sum_by_label(rows: Rows, picks: np.ndarray, labels: np.ndarray, weights: np.
         order = in_label_order(labels)
         picks, labels = picks[order], labels[order]
     module.sum_by_label(for_kernel(rows), for_kernel(picks), labels, for_kernel(weights), sums)
+
+
+def cluster_sums(rows: Rows, weights: np.ndarray, picks: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
+    sums = buffers.empty((k, rows.shape[1]))
+    sums.fill(0)
+    sum_by_label(rows, picks, labels, weights, sums)
+    return sums

@@ -64,6 +64,13 @@ class Space:
     def embed(self, rows: R) -> R:
         return self.project(self.scale(rows))
 
+    def centers_at(self, points: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+        """The points as centres of the space. One that is NaN, or has no direction, gives way to `otherwise`."""
+        centers = self.project(points).astype(otherwise.dtype, copy=False)
+        is_lost = np.isnan(centers[:, 0])
+        centers[is_lost] = otherwise[is_lost]
+        return centers
+
     def centers_and_masses(
         self, means: np.ndarray, weights: np.ndarray, old: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -71,9 +78,7 @@ class Space:
 
         A mass is a weight; on the sphere it is less, as far as the rows cancel one another.
         """
-        centers = self.project(means).astype(old.dtype, copy=False)
-        is_lost = np.isnan(centers[:, 0])
-        centers[is_lost] = old[is_lost]
+        centers = self.centers_at(means, otherwise=old)
         if not self.on_sphere:
             return centers, weights
         return centers, weights * np.fmax(row_lengths(means) / row_lengths(old), 1e-9)

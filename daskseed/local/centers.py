@@ -3,7 +3,7 @@
 import numpy as np
 
 from daskseed.kernels import buffers
-from daskseed.kernels.costs import sum_by_label
+from daskseed.kernels.costs import cluster_sums
 from daskseed.kernels.rows import Rows, as_dense, is_sparse
 from daskseed.kernels.totals import members_of
 from daskseed.local.sketches import commonest, quantiles
@@ -37,13 +37,6 @@ def cluster_centers(
             kind, rows[picks[own]], weights[picks[own]], None if sketch is None else sketch[:, label]
         )
     return centers
-
-
-def cluster_sums(rows: Rows, weights: np.ndarray, picks: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
-    sums = buffers.empty((k, rows.shape[1]))
-    sums.fill(0)
-    sum_by_label(rows, picks, labels, weights, sums)
-    return sums
 
 
 def means(sums: np.ndarray, weights: np.ndarray) -> np.ndarray:

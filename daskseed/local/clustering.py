@@ -5,11 +5,11 @@ import copy
 import numpy as np
 
 from daskseed.kernels import walks
-from daskseed.kernels.costs import costs_to, paired_costs
+from daskseed.kernels.costs import cluster_sums, costs_to, paired_costs
 from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.norms import ABSOLUTES, SQUARES
 from daskseed.kernels.totals import cluster_totals, in_label_order
-from daskseed.local.centers import cluster_centers, cluster_sums, means
+from daskseed.local.centers import cluster_centers, means
 from daskseed.local.weighted_sample import WeightedSample
 from daskseed.search.centers import Centers
 from daskseed.search.threads import search_work
@@ -106,7 +106,7 @@ class Clustering:
         drawn = np.minimum(np.searchsorted(np.cumsum(weighted_costs[by_cluster]), places), len(by_cluster) - 1)
         toward = self.sample.dense(by_cluster[drawn])
         old = self.centers[clusters]
-        self._add(self._projected(old + _SPLIT_OFFSET * (toward - old), otherwise=toward))
+        self._add(self.sample.space.centers_at(old + _SPLIT_OFFSET * (toward - old), otherwise=toward))
 
     def drop(self, count: int) -> None:
         """Remove the centres whose points lose least by going to their next nearest."""
@@ -148,30 +148,34 @@ class Clustering:
         self._mean_is_stale[labels[orphans]] = True
         self._assign(labels, costs)
 
-    def step(self, tolerance: float) -> bool:
+    def step(self, tolerance: float, momentum: float = 0.0) -> bool:
         """One Lloyd step, for the centres that would save more than `tolerance` of an average cluster's cost.
 
-        Returns whether any centre moved.
+        A centre goes beyond its mean by `momentum` times that mean's last move. Returns whether any centre moved.
         """
         sample = self.sample
+        last_means = self._means.copy() if momentum else None
         self._update_means()
+        goals = self._means
+        if last_means is not None:
+            goals = sample.space.centers_at(goals + momentum * (goals - last_means), otherwise=goals)
         weights = self.cluster_weights
         cluster_costs = self.cluster_costs
         is_empty = weights == 0
         if is_empty.any():
             costliest = np.argsort(-self.costs * sample.weights, kind="stable")[: is_empty.sum()]
-            self._means[is_empty] = sample.dense(costliest)
+            goals[is_empty] = self._means[is_empty] = sample.dense(costliest)
         if sample.space.norm == SQUARES:
-            savings = weights * paired_costs(self._means, self.centers, SQUARES)
+            savings = weights * paired_costs(goals, self.centers, SQUARES)
         else:  # near its least, any cost is quadratic in the shift
-            lengths = paired_costs(self._means, self.centers, ABSOLUTES)
+            lengths = paired_costs(goals, self.centers, ABSOLUTES)
             savings = (weights * lengths) ** 2 / np.where(cluster_costs > 0, cluster_costs, np.inf)
         # A centre that costs nothing stays: the mean of its one point could round away from it.
         is_worth_moving = (savings > tolerance * self.cost / len(self)) & (cluster_costs > 0)
         moved = (is_worth_moving | is_empty).nonzero()[0]
         if not len(moved):
             return False
-        self.centers[moved] = self._means[moved]
+        self.centers[moved] = goals[moved]
         self._reassign(moved)
         return True
 
@@ -185,22 +189,15 @@ class Clustering:
             found = means(
                 cluster_sums(sample.points, sample.weights, picks, self.labels, len(self)), self.cluster_weights
             )
-            self._means = self._projected(found, otherwise=self.centers)
+            self._means = sample.space.centers_at(found, otherwise=self.centers)
         else:
             picks = np.flatnonzero(is_stale.take(self.labels))
             labels = _renumbered(self.labels[picks], is_stale)
             found = cluster_centers(kind, sample.points, sample.weights, picks, labels, int(is_stale.sum()))
-            self._means[is_stale] = self._projected(found, otherwise=self.centers[is_stale])
+            self._means[is_stale] = sample.space.centers_at(found, otherwise=self.centers[is_stale])
         self._mean_is_stale[:] = False
         n_values = len(picks) * sample.points.size / len(sample)
         sample.count_work(_STEP_WORK * len(sample) + n_values * (_MEAN_WORK if kind == "mean" else _SORT_WORK))
-
-    def _projected(self, points: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
-        """The points as centres of the space. One that is NaN, or has no direction, gives way to `otherwise`."""
-        points = self.sample.space.project(points).astype(self.centers.dtype, copy=False)
-        is_unusable = np.isnan(points[:, 0])
-        points[is_unusable] = otherwise[is_unusable]
-        return points
 
     def _add(self, points: np.ndarray) -> None:
         new = np.arange(len(self), len(self) + len(points))

@@ -1,4 +1,7 @@
-"""Weighted k-means on a sample: greedy k-means++, Lloyd steps, then swaps.
+"""Weighted k-means on a sample: greedy k-means++, Lloyd steps, swaps, and then Hartigan's moves.
+
+The Lloyd steps have momentum, as in Nesterov's method: a centre goes beyond its mean in the direction that the mean
+last moved. It so creeps less, and passes through shallow minima. Once the labels rest, the momentum is gone.
 
 Lloyd's algorithm cannot carry a centre from where it is little use to where it is needed. A swap
 can: it adds centres where the cost is high, drops the least useful ones, and is kept if it helps.
@@ -9,6 +12,7 @@ Work is counted in multiply-adds, never by the clock, so that results repeat.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,23 +33,28 @@ _LOW_WIDTH = 16
 # Less would not even pay for the start.
 _LEAST_EFFORT = 0.1
 
-# A centre moves only if that saves more than this share of an average cluster's cost.
-_ROUGH_TOLERANCE = 2e-3
-_FINE_TOLERANCE = 1e-4
 
-# Each phase has at most so many steps, and ends when this share of the allowed work is spent.
-_FIRST_STEPS = 10
-_FIRST_STEPS_UNTIL = 0.3
-_FIRST_STEPS_LEAST = 0.1  # they get this share even if k-means++ has taken more than the share above
-_ROW_MOVES_UNTIL = 0.4
+class _Phase(NamedTuple):
+    """Some Lloyd steps."""
+
+    steps: int
+    momentum: float
+    tolerance: float  # a centre moves only if that saves more than this share of an average cluster's cost
+    until: float  # it ends when this share of the allowed work is spent
+
+
+# A momentum above 1 keeps the centres astir, and finds lower minima; much more, and they fly apart.
+_FIRST = _Phase(12, 1.05, 2e-3, 0.3)
+_AFTER_ADDING = _Phase(4, 0.8, 2e-3, 0.85)
+_AFTER_DROPPING = _Phase(8, 0.8, 2e-3, 0.9)
+_FINE = _Phase(25, 1.05, 1e-4, 0.95)
+_LAST = _Phase(100, 0.0, 1e-4, 1.0)
+
+_FLAT = 0.1  # a phase also ends when a step changes the cost by less than this times its tolerance
+_FIRST_LEAST = 0.1  # the first steps get this share of the work even if k-means++ has taken theirs
+_SWAPS_UNTIL = 0.75
 _LEAST_MOVES_GAIN = 1e-3
 _LEAST_MOVES_EFFORT = 0.25
-_SWAPS_UNTIL = 0.75
-_STEPS_AFTER_ADDING = 4
-_AFTER_ADDING_UNTIL = 0.85
-_STEPS_AFTER_DROPPING = 8
-_AFTER_DROPPING_UNTIL = 0.9
-_LAST_STEPS = 100
 
 # The first swap moves one centre in this many. A swap that gains less than `_LEAST_GAIN` of the cost
 # halves the next, and swapping ends after `_PATIENCE` such swaps of a single centre.
@@ -76,12 +85,18 @@ class _Allowance:
         self._advance(due - self._shown)
         self._shown = due
 
-    def run_lloyd(self, clustering: Clustering, tolerance: float, steps: int, until: float) -> None:
-        for _ in range(steps):
-            has_moved = clustering.step(tolerance)
+    def run_lloyd(self, clustering: Clustering, phase: _Phase) -> None:
+        """The first step has no move to follow, and the last one brings the centres back to their means."""
+        if not clustering.step(phase.tolerance):
+            return
+        for _ in range(phase.steps - 2):
             self._show_progress()
-            if not has_moved or self.spent() > until:
-                return
+            before = clustering.cost
+            if self.spent() > phase.until or not clustering.step(phase.tolerance, phase.momentum):
+                break
+            if abs(before - clustering.cost) < _FLAT * phase.tolerance * before:
+                break
+        clustering.step(phase.tolerance)
 
     def grow(self, clustering: Clustering, count: int, random: Randomness) -> None:
         """Add centres by greedy k-means++ until there are `count`."""
@@ -105,14 +120,11 @@ def solve(
     else:
         best = start.copy()
     allowance.grow(best, k, random.child("start"))
-    until = max(_FIRST_STEPS_UNTIL, allowance.spent() + _FIRST_STEPS_LEAST)
-    allowance.run_lloyd(best, _ROUGH_TOLERANCE, _FIRST_STEPS, until)
-    moved = _move_rows(best, allowance, _ROW_MOVES_UNTIL)
-    do_moves_gain = moved.cost < best.cost * (1 - _LEAST_MOVES_GAIN)
-    best = _swap(moved, k, random, allowance)
-    if do_moves_gain:
-        best = _move_rows(best, allowance, 1.0)
-    allowance.run_lloyd(best, _FINE_TOLERANCE, _LAST_STEPS, 1.0)
+    allowance.run_lloyd(best, _FIRST._replace(until=max(_FIRST.until, allowance.spent() + _FIRST_LEAST)))
+    best = _swap(best, k, random, allowance)
+    allowance.run_lloyd(trial := best.copy(), _FINE)
+    best = _move_rows(min(best, trial, key=_cost), allowance)
+    allowance.run_lloyd(best, _LAST)
     # The last step moves every centre, however little it saves.
     best.step(0.0)
     # An infinite tolerance moves only the centres of empty clusters.
@@ -121,13 +133,17 @@ def solve(
     return best
 
 
-def _move_rows(best: Clustering, allowance: _Allowance, until: float) -> Clustering:
+def _cost(clustering: Clustering) -> float:
+    return clustering.cost
+
+
+def _move_rows(best: Clustering, allowance: _Allowance) -> Clustering:
     """Sweeps of Hartigan's moves. Where Lloyd's rule is badly stuck they go on, whatever the allowance."""
     while best.sample.space.norm == SQUARES and best.cost > 0 and len(best) > 1:
         moved = after_row_moves(best)
         gain = 1 - moved.cost / best.cost
         best = moved if gain > 0 else best
-        if gain < (_LEAST_GAIN if allowance.spent() < until else allowance.least_gain_beyond):
+        if gain < (_LEAST_GAIN if allowance.spent() < 1 else allowance.least_gain_beyond):
             break
     return best
 
@@ -144,14 +160,14 @@ def _swap(best: Clustering, k: int, random: Randomness, allowance: _Allowance) -
             trial.split(size, random.child("split", turn))
         else:
             allowance.grow(trial, k + size, random.child("grow", turn))
-        allowance.run_lloyd(trial, _ROUGH_TOLERANCE, _STEPS_AFTER_ADDING, _AFTER_ADDING_UNTIL)
+        allowance.run_lloyd(trial, _AFTER_ADDING)
         trial.drop(len(trial) - k)
-        allowance.run_lloyd(trial, _ROUGH_TOLERANCE, _STEPS_AFTER_DROPPING, _AFTER_DROPPING_UNTIL)
+        allowance.run_lloyd(trial, _AFTER_DROPPING)
         if trial.cost > best.cost * (1 - _LEAST_GAIN):
             if size == 1:
                 failures += 1
             size = -(-size // 2)
         else:
             failures = 0
-        best = min(best, trial, key=lambda clustering: clustering.cost)
+        best = min(best, trial, key=_cost)
     return best

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from daskseed.kernels.costs import sum_by_label
+from daskseed.kernels.costs import cluster_sums
 from daskseed.kernels.rows import is_sparse
 from daskseed.kernels.totals import add_at, cluster_totals
 from daskseed.search.centers import Centers, Nearest
@@ -173,6 +173,4 @@ class ListingStep(CappedStep):
 def _sums(block: Block, places: np.ndarray, count: int) -> Any:
     if is_sparse(block.points):
         return _sparse_sums(block.points, places, block.weights, count)
-    sums = np.zeros((count, block.rows.shape[1]))
-    sum_by_label(block.points, np.arange(len(places)), places, block.weights, sums)
-    return sums
+    return cluster_sums(block.points, block.weights, np.arange(len(places)), places, count)

@@ -16,6 +16,7 @@ from sklearn.metrics import pairwise_distances_argmin
 
 import daskseed
 from daskseed.errors import DataError
+from daskseed.local import solver
 
 TARGETS = {1: 1.02, 0: 1.5}
 # The true groups can be out of anyone's reach. scikit-learn is run after all if it needs less than this many times
@@ -29,6 +30,10 @@ DEVICES = {
     "shards: the search for strays": {"sharded.schedule._STRAY_WORK": 0},
     "shards: splits": {"sharded.splits._TRIED_SHARE": 0, "sharded.splits._LEAST_TRIED": 1e-9},
     "shards: more candidates in more columns": {"sharded.schedule._WIDTHS_THAT_DOUBLE": ()},
+    "driver: momentum": {
+        f"local.solver.{name}": getattr(solver, name)._replace(momentum=0)
+        for name in ("_FIRST", "_AFTER_ADDING", "_AFTER_DROPPING", "_FINE")
+    },
     "driver: swaps": {"local.solver._SWAPS_UNTIL": 0},
     "driver: Hartigan's moves": {"local.solver.after_row_moves": lambda clustering: clustering},
 }
@@ -87,12 +92,12 @@ def even_sweep(settings, count=40):
 
 def ablation(settings, count=20):
     heading("With one device switched off: cost over that with all", ("Generated: mean", "Worst", "Real", "Time"))
-    for solver, ks, real_k in (("shards", (3000, 10_000), 4096), ("driver", (2, 500), 100)):
+    for kind, ks, real_k in (("shards", (3000, 10_000), 4096), ("driver", (2, 500), 100)):
         runs = [partial(seed_cost, settings, problem(settings.seed + i, ks, shape=shape)) for i, shape in shapes(count)]
         for X in (real_sets(settings)["MiniLM"](), image_patches()):
             runs.append(lambda X=X, k=real_k: daskseed.inertia(X, daskseed.seed(X, k, random_state=0)))
         for device, constants in DEVICES.items():
-            if constants and not device.startswith(solver):
+            if constants and not device.startswith(kind):
                 continue
             with ExitStack() as stack:
                 for name, value in constants.items():

@@ -140,3 +140,9 @@ def test_kmeans_parallel_picks_each_row_with_the_papers_probability():
 def test_kmeans_parallel_weighs_its_candidates():
     X = np.repeat([[0.0], [1.0], [100.0]], [900, 100, 5], axis=0)
     np.testing.assert_allclose(np.sort(daskseed.kmeans_parallel(X, 2, random_state=0), axis=0), [[0.1], [100]])
+
+
+def test_a_codebook_is_well_below_a_converged_lloyd():
+    X = np.random.default_rng(0).standard_normal((20_000, 8), np.float32)
+    converged = KMeans(256, random_state=0, tol=0).fit(X).inertia_
+    assert daskseed.inertia(X, daskseed.seed(X, 256, random_state=0)) < 0.988 * converged

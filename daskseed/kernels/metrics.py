@@ -80,7 +80,7 @@ class Space:
         """
         centers = self.centers_at(means, otherwise=old)
         if not self.on_sphere:
-            return centers, weights
+            return centers, weights.copy()
         return centers, weights * np.fmax(row_lengths(means) / row_lengths(old), 1e-9)
 
     def restore(self, points: np.ndarray) -> np.ndarray:

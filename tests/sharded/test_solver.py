@@ -10,8 +10,10 @@ import daskseed
 from daskseed.kernels.hartigan import cluster_few
 from daskseed.kernels.panels import Workspace
 from daskseed.methods import samples
+from daskseed.sharded import solver
 from daskseed.sharded.groups import share_centers
 from daskseed.sharded.neighbours import CenterGroups, find_neighbours
+from daskseed.sharded.swaps import apply_swaps
 from tests import hard_cases, oracles
 from tests.stores import blobs
 
@@ -162,3 +164,18 @@ def test_effort_is_checked_and_reaches_the_estimator_and_the_commands(tmp_path, 
     np.save(tmp_path / "x.npy", X)
     command("seed", "x.npy", "-k", K, "-o", "c.npy", "--effort", 0, "--seed", 0)
     np.testing.assert_array_equal(np.load(tmp_path / "c.npy"), expected)
+
+
+def test_swaps_keep_the_total_weight_and_mass(sharded, monkeypatch):
+    totals = []
+
+    def watched(state, swaps, space):
+        lost = state.weights[swaps.dropped].sum()
+        apply_swaps(state, swaps, space)
+        totals.append([state.weights.sum() + lost, state.masses.sum() + lost, len(swaps.dropped)])
+
+    monkeypatch.setattr(solver, "apply_swaps", watched)
+    daskseed.seed(np.random.default_rng(0).random((20_000, 8)), K, random_state=0)
+    weights, masses, n_swaps = np.transpose(totals)
+    assert n_swaps.sum() > 50
+    np.testing.assert_allclose([weights, masses], 20_000, rtol=1e-3)

@@ -20,6 +20,8 @@ from daskseed.sharded.shelf import Part, in_place
 from daskseed.sharded.splits import Splits, find_splits
 
 _STRAY_GAIN = 0.9
+_CENTERS_PER_STRAY = 512
+_STRAYS_FOR_LAYOUT = 256
 _CROWDING = 0.5
 
 
@@ -139,9 +141,15 @@ def _reassign_costly_rows(
     rows: ShardRows, row_status: np.ndarray, costs: np.ndarray, plan: Part, search: Search, shard: Place
 ) -> None:
     """Search all the centres for some costly rows. The start may have parted them from the rest of their kind."""
+    random = search.random.child(shard.number)
+    count = math.ceil(search.stray_share * len(costs))
+    # Laying out many centres takes as long as searching them for hundreds of rows, so few shards search more rows.
+    least = min(len(plan["centers"]) // _CENTERS_PER_STRAY, _STRAYS_FOR_LAYOUT)
+    if not count or random.child("turn").uniforms(1)[0] * least > count:
+        return
     strays = np.flatnonzero((costs > search.stray_cost) & (row_status == FREE))
-    priorities = search.random.child(shard.number).uniforms(len(strays)) / (costs[strays] * rows.weights[strays])
-    strays = strays[np.argsort(priorities)[: math.ceil(search.stray_share * len(costs))]]
+    priorities = random.uniforms(len(strays)) / (costs[strays] * rows.weights[strays])
+    strays = strays[np.argsort(priorities)[: max(count, least)]]
     labels, least_costs, _ = Centers(plan["centers"], SQUARES).nearest(rows.values, rows.picks[strays])
     is_better = (least_costs < _STRAY_GAIN * costs[strays]) & (labels != rows.labels[strays])
     rows.labels[strays[is_better]] = labels[is_better]

@@ -1,6 +1,5 @@
 """Sorting a sample into shards: runs of neighbouring groups, each small enough for one task."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +17,8 @@ SHARD_BYTES = 64 * 2**20
 # A small sample is cut into this many shards all the same, so that several cores can work on it.
 _LEAST_SHARDS = 16
 _GROUPS_PER_SHARD = 2
+# Every shard takes a piece of every bundle, and a graph lists no more pieces than this.
+_MOST_PIECES = 2**16
 _FLOAT32_COSTS = (1e-20, 1e30)
 
 
@@ -84,16 +85,22 @@ def make_shards(shelf: Shelf, bundles: Bundles, k: int, on_sphere: bool, most_by
     shelf.drop(bundles.parts)
     counts, largest_costs = zip(*reports, strict=True)
     dtype = _type_for(max(largest_costs), router.centers.points.dtype)
-    starts = [np.cumsum([0, *own]) for own in counts]
-    calls = []
-    for first, stop in itertools.pairwise(_shard_edges(np.sum(counts, axis=0), shard_rows)):
-        spans = [(part, own[first], own[stop]) for part, own in zip(routed, starts, strict=True)]
-        pieces = [part.rows(start, end) for part, start, end in spans if end > start]
-        calls.append((pieces, cap, dtype != bundles.dtype))
-    parts, reports = shelf.run("forming shards", _form_shard, calls)
+    edges = _shard_edges(np.sum(counts, axis=0), shard_rows)
+    cuts = np.array([np.append(0, own.cumsum())[edges] for own in counts]).T  # where each shard starts in each bundle
+    parts: list[Kept] = []
+    reports = []
+    for some in np.array_split(np.arange(len(edges) - 1), min(-(-cuts.size // _MOST_PIECES), len(edges) - 1)):
+        calls = [(_pieces(routed, cuts[i], cuts[i + 1]), cap, dtype != bundles.dtype) for i in some]
+        own_parts, own_reports = shelf.run("forming shards", _form_shard, calls)
+        parts += own_parts
+        reports += own_reports
     shelf.drop(routed)
     sizes, weights, costs = zip(*reports, strict=True)
     return Shards(shelf, parts, sizes, weights, costs, bundles.width, dtype)
+
+
+def _pieces(parts: Sequence[Kept], starts: np.ndarray, stops: np.ndarray) -> list[Kept]:
+    return [part.rows(start, stop) for part, start, stop in zip(parts, starts, stops, strict=True) if stop > start]
 
 
 def _find_router(

@@ -10,7 +10,7 @@ import daskseed
 from daskseed.kernels.hartigan import cluster_few
 from daskseed.kernels.panels import Workspace
 from daskseed.methods import samples
-from daskseed.sharded import solver
+from daskseed.sharded import sharding, solver
 from daskseed.sharded.groups import share_centers
 from daskseed.sharded.neighbours import CenterGroups, find_neighbours
 from daskseed.sharded.swaps import apply_swaps
@@ -179,3 +179,10 @@ def test_swaps_keep_the_total_weight_and_mass(sharded, monkeypatch):
     weights, masses, n_swaps = np.transpose(totals)
     assert n_swaps.sum() > 50
     np.testing.assert_allclose([weights, masses], 20_000, rtol=1e-3)
+
+
+def test_shards_that_are_formed_in_turns_give_the_same_bits(sharded, monkeypatch):
+    X = blobs(20_000, 8)
+    at_once = daskseed.seed(X, K, random_state=0)
+    monkeypatch.setattr(sharding, "_MOST_PIECES", 50)
+    np.testing.assert_array_equal(daskseed.seed(X, K, random_state=0), at_once)

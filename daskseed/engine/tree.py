@@ -5,9 +5,9 @@ are taken in one order, and results are the same bit for bit on any scheduler an
 """
 
 import math
+import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -61,7 +61,7 @@ def reduce_blocks(
                 partials.append(tasks.summarize([block], offsets, *loader.pieces(block)))
                 advance(1)
             return tasks.merge(*partials)
-        tree = _Tree.of(loader, reduction, offsets, budget, current_scheduler(), advance)
+        tree = _Tree(loader, reduction, offsets, budget, current_scheduler(), advance)
         groups = tree.groups(blocks, len(blocks))
         tree.check_fit(groups)
         return tree.reduce(groups)
@@ -82,17 +82,20 @@ def reduce_apart(
     kept: list[Kept] = []
     reports = []
     with progress_bar(progress, reductions[0].title, n_blocks, loader.source.n_rows) as advance:
-        trees = [_Tree.of(loader, reduction, {}, budget, scheduler, advance) for reduction in reductions]
+        trees = [_Tree(loader, reduction, {}, budget, scheduler, advance) for reduction in reductions]
         groups = [tree.groups(blocks, n_blocks) for tree, blocks in zip(trees, bundles, strict=True)]
         trees[0].check_fit([group for own in groups for group in own])
         step = max(1, trees[0].most_groups(len(groups[0][0])) // len(groups[0]))
         for start in range(0, len(trees), step):
             graph: dict[Any, Any] = {}
             leaves: dict[Any, int] = {}
+            # One node has the tasks of all the bundles, so a worker gets their common anchors once.
+            job = _share(graph, [tree.tasks for tree in trees[start : start + step]])
             tasks = []
-            for tree, own in zip(trees[start : start + step], groups[start : start + step], strict=True):
-                shared, root = tree.add_to(graph, leaves, own)
-                tasks.append(Task(None, ReadTasks.finish, TaskRef(shared), finish, TaskRef(root)))
+            for i in range(start, min(start + step, len(trees))):
+                shared = Task(None, operator.getitem, job, i - start)
+                root = trees[i].add_to(graph, leaves, groups[i], shared)
+                tasks.append(Task(None, ReadTasks.finish, shared, finish, TaskRef(root)))
             parts, own_reports = shelf.keep(
                 reductions[0].title, scheduler, _with_sources(graph, loader), tasks, leaves, advance
             )
@@ -101,34 +104,37 @@ def reduce_apart(
     return kept, reports
 
 
+def _share(graph: dict[Any, Any], value: Any) -> TaskRef:
+    key = task_name("job")
+    graph[key] = DataNode(key, value)
+    return TaskRef(key)
+
+
 def _with_sources(graph: dict[Any, Any], loader: BlockLoader) -> dict[Any, Any]:
     upstream = {key: task for source in loader.sources for key, task in source.graph.items()}
     return cull(upstream | graph, list(graph))[0] if upstream else graph
 
 
-@dataclass(frozen=True)
 class _Tree(Generic[S]):
     """Merges the summaries of groups of blocks, `fan_in` at a time."""
 
-    tasks: ReadTasks[S]
-    loader: BlockLoader
-    offsets: Mapping[int, np.ndarray]
-    fan_in: int
-    scheduler: Scheduler
-    advance: Advance
-
-    @staticmethod
-    def of(
+    def __init__(
+        self,
         loader: BlockLoader,
         reduction: Reduction[S],
         offsets: Mapping[int, np.ndarray],
         budget: Budget,
         scheduler: Scheduler,
         advance: Advance,
-    ) -> "_Tree[S]":
-        fan_in = budget.fan_in(reduction.summary_bytes, reduction.max_fan_in)
-        tasks = ReadTasks(reduction, loader.for_tasks(), _REMOTE_OVERLAP if loader.source.remote else 1, fan_in)
-        return _Tree(tasks, loader, offsets, fan_in, scheduler, advance)
+    ) -> None:
+        self.fan_in = budget.fan_in(reduction.summary_bytes, reduction.max_fan_in)
+        self.tasks = ReadTasks(
+            reduction, loader.for_tasks(), _REMOTE_OVERLAP if loader.source.remote else 1, self.fan_in
+        )
+        self.loader = loader
+        self.offsets = offsets
+        self.scheduler = scheduler
+        self.advance = advance
 
     def groups(self, blocks: Sequence[int], n_in_read: int) -> list[Sequence[int]]:
         """The blocks of each task."""
@@ -158,7 +164,7 @@ class _Tree(Generic[S]):
         if len(groups) <= self.most_groups(len(groups[0])):
             graph: dict[Any, Any] = {}
             leaves: dict[Any, int] = {}
-            _, root = self.add_to(graph, leaves, groups)
+            root = self.add_to(graph, leaves, groups, _share(graph, self.tasks))
             result: Partial[S] = self.scheduler.compute(_with_sources(graph, self.loader), root, leaves, self.advance)
             return result
         span = 1
@@ -174,12 +180,12 @@ class _Tree(Generic[S]):
             return [group, offsets]
         return [group, offsets, *(piece for block in group for piece in self.loader.pieces(block))]
 
-    def add_to(self, graph: dict[Any, Any], leaves: dict[Any, int], groups: Sequence[Sequence[int]]) -> tuple[Any, Any]:
-        """Add the tree's tasks to a graph. Returns the keys of the node that they share, and of the root."""
+    def add_to(
+        self, graph: dict[Any, Any], leaves: dict[Any, int], groups: Sequence[Sequence[int]], shared: Any
+    ) -> Any:
+        """Add the tree's tasks to a graph, and return the root's key. `shared` gives a task the `ReadTasks`."""
         title = self.tasks.reduction.title
         reading, merging = task_name(title), task_name(f"merge {title}")
-        shared = TaskRef(task_name("job"))
-        graph[shared.key] = DataNode(shared.key, self.tasks)
         level: list[Any] = [(reading, i) for i in range(len(groups))]
         for key, group in zip(level, groups, strict=True):
             graph[key] = Task(key, ReadTasks.summarize, shared, *self._arguments(group))
@@ -191,4 +197,4 @@ class _Tree(Generic[S]):
                 key = (merging, len(graph))
                 graph[key] = Task(key, ReadTasks.merge, shared, *map(TaskRef, below[start : start + self.fan_in]))
                 level.append(key)
-        return shared.key, level[0]
+        return level[0]

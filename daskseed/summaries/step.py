@@ -23,8 +23,10 @@ from daskseed.summaries.strata import Strata
 from daskseed.summaries.table import RowTable
 from daskseed.summaries.values import ValuesByRegion
 
-# The costliest rows that a step keeps, for empty clusters to move to.
-_SPARE_ROWS = 32
+# The costliest rows that a step keeps, for empty clusters to move to: one for so many centres, within limits.
+_CENTERS_PER_SPARE_ROW = 8
+_LEAST_SPARE_ROWS = 32
+_MOST_SPARE_ROWS = 4096
 _MOST_SPARE_VALUES = 2**19
 # Summaries wait for their merge, so those above this size merge in pairs.
 _LARGE_SUMMARY_BYTES = 2**21
@@ -94,7 +96,8 @@ class LloydStep(Reduction[StepSummary]):
         self.keep_labels = keep_labels
         self.title = title
         self.summary_bytes = member_bytes + self.with_sums * centers.points.size * 8
-        self._spare_rows = max(1, min(_SPARE_ROWS, _MOST_SPARE_VALUES // centers.points.shape[1]))
+        wanted = max(_LEAST_SPARE_ROWS, len(centers) // _CENTERS_PER_SPARE_ROW)
+        self._spare_rows = max(1, min(wanted, _MOST_SPARE_ROWS, _MOST_SPARE_VALUES // centers.points.shape[1]))
         self.max_fan_in = 2 if self.summary_bytes > _LARGE_SUMMARY_BYTES else 8
 
     def summarize(self, block: Block) -> StepSummary:

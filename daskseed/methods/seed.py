@@ -78,9 +78,7 @@ def sample_rows(job: Job, k: int, wanted: int | None, on_driver: bool) -> int:
 
 def draw_rows(job: Job, k: int, wanted: int | None) -> tuple[Rows, np.ndarray, int]:
     """A sample to keep: its rows in the data's units, their weights, and the size that it was to have."""
-    size = sample_rows(job, k, wanted, on_driver=not can_shard(job))
-    needed = min(size, job.n_rows) * sample_row_bytes(job)
-    job.budget.require(needed, f"a sample of {size:,} rows for k={k}", "use a smaller sample_size")
+    size = sample_rows(job, k, wanted, on_driver=True)
     spec = SampleSpec(size, k, _first_point(job) if job.n_rows > size else None, as_rows=True)
     part, _ = draw_held(job.branch("first read"), spec, MemoryShelf(job.progress))
     # A whole table may be a view of the user's own array.

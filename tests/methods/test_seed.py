@@ -5,6 +5,7 @@ import pytest
 from sklearn.cluster import KMeans
 
 import daskseed
+from daskseed.errors import TooLargeError
 from daskseed.kernels.keyed import Randomness
 from daskseed.search import threads
 from daskseed.summaries.block import Block
@@ -146,3 +147,10 @@ def test_a_codebook_is_well_below_a_converged_lloyd():
     X = np.random.default_rng(0).standard_normal((20_000, 8), np.float32)
     converged = KMeans(256, random_state=0, tol=0).fit(X).inertia_
     assert daskseed.inertia(X, daskseed.seed(X, 256, random_state=0)) < 0.988 * converged
+
+
+def test_the_budget_caps_the_default_size_of_a_sample_to_keep():
+    X = np.random.default_rng(0).random((50_000, 128), np.float32)
+    assert 10_000 < daskseed.sample(X, 100, memory_budget="30MB", random_state=0).rows.nbytes / 512 < 20_000
+    with pytest.raises(TooLargeError, match="sample_size=30000"):
+        daskseed.sample(X, 100, sample_size=30_000, memory_budget="30MB")

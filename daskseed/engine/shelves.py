@@ -8,7 +8,7 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -194,8 +194,9 @@ class DiskShelf(TaskShelf):
         return Kept(_File.write(self._folder, part))
 
     def drop(self, kept: Sequence[Kept]) -> None:
-        for each in kept:
-            os.remove(each.handle.path)
+        with _in_scratch(self._folder):
+            for each in kept:
+                os.remove(each.handle.path)
 
     def _stow(self) -> _WriteTo:
         return _WriteTo(self._folder)
@@ -284,7 +285,8 @@ def _scratch_folder() -> Iterator[str]:
         yield str(folder)
     finally:
         # After a failure some tasks may still be running. Under another name, they can add no file to it.
-        shutil.rmtree(folder.rename(f"{folder}-done"), ignore_errors=True)
+        with suppress(FileNotFoundError):
+            shutil.rmtree(folder.rename(f"{folder}-done"), ignore_errors=True)
 
 
 def _require(needed: int, free: int, holder: str) -> None:

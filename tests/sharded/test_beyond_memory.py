@@ -15,7 +15,7 @@ from distributed import Client
 
 import daskseed
 from daskseed.engine import shelves
-from daskseed.engine.scheduler import ClusterScheduler
+from daskseed.engine.scheduler import ClusterScheduler, current_scheduler
 from daskseed.errors import TooLargeError
 from daskseed.sources import plan
 from tests import oracles
@@ -174,3 +174,15 @@ def test_workers_that_turn_out_to_share_no_disk_give_the_same_bits(path, tmp_pat
         monkeypatch.chdir(tmp_path)
         np.testing.assert_array_equal(daskseed.seed(path, K, effort=0.2, **SMALL), expected)
     assert "Starting again" in caplog.text
+
+
+@pytest.mark.parametrize("use", [lambda shelf, kept: shelf.share({}), lambda shelf, kept: shelf.drop([kept])])
+def test_a_scratch_folder_that_is_cleared_away_counts_as_a_lost_shelf(scratch, use):
+    def work():
+        with shelves.scratch_shelf(current_scheduler(), 1, False, False) as shelf:
+            kept = shelf.share({"weights": np.ones(1)})
+            shutil.rmtree(next(scratch.glob("daskseed-*")))
+            use(shelf, kept)
+
+    with pytest.raises(shelves.ShelfLostError):
+        work()

@@ -77,7 +77,7 @@ def try_move(
 
 
 def cluster_few(
-    rows: np.ndarray, picks: np.ndarray, weights: np.ndarray, k: int, sweeps: int, on_sphere: bool, scratch: Workspace
+    rows: np.ndarray, picks: np.ndarray, weights: np.ndarray, k: int, sweeps: int, on_sphere: bool
 ) -> tuple[np.ndarray, Clusters]:
     """Cluster the picked rows around the first k of them, for a k up to `MOST_CANDIDATES`: labels and clusters.
 
@@ -87,6 +87,7 @@ def cluster_few(
     labels = np.empty(len(picks), np.int32)
     labels[:k] = np.arange(k)
     clusters = Clusters(rows[picks[:k]], weights[:k].copy())
+    scratch = Workspace.like(rows)
     _sweep_all(for_kernel(rows), for_kernel(picks), for_kernel(weights), labels, clusters, sweeps, on_sphere, scratch)
     return labels, clusters
 

@@ -104,7 +104,7 @@ def stack_picked(pieces: Sequence[Rows], picks: Sequence[np.ndarray]) -> Rows:
     """Stack the picked rows of each piece, copying each dense row once."""
     if is_sparse(pieces[0]):
         return stack([piece[pick] for piece, pick in zip(pieces, picks, strict=True)])
-    out = buffers.empty((sum(map(len, picks)), pieces[0].shape[1]), pieces[0].dtype)
+    out = buffers.empty((sum(map(len, picks)), *pieces[0].shape[1:]), pieces[0].dtype)
     start = 0
     for piece, pick in zip(pieces, picks, strict=True):
         # The default mode, "raise", goes through a buffer.

@@ -54,30 +54,19 @@ class Shortlists:
     and sorts such keys with vector instructions, many times as fast as a heap would.
     """
 
-    def __init__(self, rows: np.ndarray, picks: np.ndarray, room: int, scratch: Workspace) -> None:
+    def __init__(self, rows: np.ndarray, picks: np.ndarray, room: int) -> None:
         self._rows = for_kernel(rows)
         self._picks = picks
-        self._scratch = scratch
+        self._scratch = Workspace.like(rows)
         self._keys = np.full((len(picks), room), _NO_CANDIDATE)
         self._counts = np.zeros(len(picks), np.int64)
 
     def offer(self, which: np.ndarray, centers: np.ndarray, candidates: np.ndarray) -> None:
         """Measure the candidate centres against some of the picks."""
-        _offer(
-            self._rows,
-            self._picks[which],
-            which,
-            centers,
-            candidates,
-            self._keys,
-            self._counts,
-            self._scratch,
-        )
+        _offer(self._rows, self._picks[which], which, centers, candidates, self._keys, self._counts, self._scratch)
 
     def nearest(self, count: int) -> np.ndarray:
         """Each pick's `count` nearest candidates, nearest first. Where it has too few, centre 0 fills the list."""
-        if count == 1:
-            return np.asarray(self._keys.min(axis=1, keepdims=True) & _LABEL_BITS, np.int32)
         self._keys.partition(count - 1, axis=1)
         return np.asarray(np.sort(self._keys[:, :count], axis=1) & _LABEL_BITS, np.int32)
 

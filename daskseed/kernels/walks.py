@@ -166,16 +166,8 @@ def spread_out(rows: Any, count: int, uniforms: np.ndarray, reach: float, norm: 
     picks = np.empty(len(uniforms), np.int64)
     totals = np.empty(len(uniforms))
     per_row = (np.full(count, np.inf), np.zeros(count, np.int64), np.empty(count, np.int64), np.empty(count))
-    made = _spread_out(
-        rows,
-        uniforms,
-        reach,
-        norm if isinstance(rows, tuple) else for_tiles(norm),
-        picks,
-        totals,
-        np.zeros(len(uniforms)),
-        per_row,
-    )
+    kernel_norm = norm if isinstance(rows, tuple) else for_tiles(norm)
+    made = _spread_out(rows, uniforms, reach, kernel_norm, picks, totals, np.zeros(len(uniforms)), per_row)
     return picks[:made], totals[:made]
 
 

@@ -6,7 +6,6 @@
 """
 
 import os
-from typing import Protocol
 
 import numpy as np
 
@@ -23,21 +22,11 @@ from daskseed.summaries.draws import Clocks, Draws, draws_bytes, in_tick_order
 from daskseed.summaries.sampling import SampledRows
 
 
-class Distances(Protocol):
-    """Where the first centre, and every row's distance to it, come from."""
-
-    stale: str
-    """What to say if a gathered row is not at its distance."""
-
-    def choose_first(self, chosen: ChosenRows) -> None: ...
-
-    def draw(self, draws: Draws) -> SampledRows: ...
-
-
-class FreshDistances:
-    """Distances that are computed in the read, and not kept."""
+class Distances:
+    """Where the first centre, and every row's distance to it, come from: here the read, which keeps none."""
 
     stale = "the data changed while it was being read; run again once it is complete."
+    """What to say if a gathered row is not at its distance."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
@@ -50,7 +39,7 @@ class FreshDistances:
 
 
 def afkmc2(job: Job, k: int, m: int = CHAIN_LENGTH) -> Seeds:
-    return _afkmc2(job, k, m, FreshDistances(job), remember=False)
+    return _afkmc2(job, k, m, Distances(job), remember=False)
 
 
 def afkmc2_c(job: Job, k: int, m: int = CHAIN_LENGTH, cache: str | os.PathLike[str] | None = None) -> Seeds:
@@ -60,7 +49,7 @@ def afkmc2_c(job: Job, k: int, m: int = CHAIN_LENGTH, cache: str | os.PathLike[s
 
 def distances_for(job: Job, cache: str | os.PathLike[str] | None) -> Distances:
     if cache is None:
-        return FreshDistances(job)
+        return Distances(job)
     from daskseed.methods.cache import CachedDistances
 
     return CachedDistances(job, cache)

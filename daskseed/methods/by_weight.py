@@ -36,7 +36,7 @@ def draw_by_weight(job: Job, count: int, start: int = 0) -> tuple[RowTable, np.n
         drawn = np.concatenate([drawn, usable])
         tried = tried + batch
         if len(drawn) == count:
-            table = RowTable.join(tables, [np.arange(len(table)) for table in tables])
+            table = RowTable.join(tables)
             firsts = np.unique(table.row_indices, return_index=True)[1]
             table = table.take(firsts)
             return table, np.searchsorted(table.row_indices, drawn)

@@ -15,6 +15,7 @@ from daskseed.files.location import Location
 from daskseed.files.output import Output, is_written
 from daskseed.kernels.metrics import Space
 from daskseed.local.chosen_rows import ChosenRows
+from daskseed.methods.afkmc2 import Distances
 from daskseed.methods.by_weight import choose_first
 from daskseed.methods.identity import first_difference, identity
 from daskseed.outputs.zarr_writing import ChunkWriter, PartialChunks, create_array
@@ -69,7 +70,7 @@ class _DrawFromCache(Draws):
         return np.array(block.rows[:, 0])
 
 
-class CachedDistances:
+class CachedDistances(Distances):
     """Writes the cache during the read, or draws from the one that is there."""
 
     def __init__(self, job: Job, name: str | os.PathLike[str]) -> None:

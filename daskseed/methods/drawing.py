@@ -15,8 +15,8 @@ from daskseed.kernels.rows import as_dense, as_rows, stack
 from daskseed.sharded.sharding import SHARD_BYTES, Bundles
 from daskseed.sharded.shelf import Part, Picked
 from daskseed.summaries.block import Reduction
-from daskseed.summaries.rings import SAMPLE_BYTES_PER_ROW, Anchors, RingSample, WeightedRows
-from daskseed.summaries.table import Collect, RowTable
+from daskseed.summaries.rings import SAMPLE_BYTES_PER_ROW, Anchors, RingSample
+from daskseed.summaries.table import Collect
 
 MOST_DOUBTFUL_ROWS = 20
 """A sampled row stands for others that were not kept. If their cost at the anchors exceeds that of an average cluster,
@@ -43,7 +43,7 @@ class Drawn:
 
     lengths: np.ndarray  # of the bundles
     weights: np.ndarray
-    unseen_costs: np.ndarray  # the largest; see `WeightedRows`
+    unseen_costs: np.ndarray  # the largest; see `RingSample.weigh`
 
     @staticmethod
     def total(parts: Sequence["Drawn"]) -> "Drawn":
@@ -72,7 +72,7 @@ def draw_held(job: Job, spec: SampleSpec, shelf: TaskShelf, in_place: bool = Fal
         part, drawn = _weigh(_space_of(job, spec), read, job.read(read))
     else:
         kept, drawn = _read_bundles(job, spec, shelf, not in_place)
-        part = {name: _stacked([each.handle[name] for each in kept]) for name in kept[0].handle}
+        part = {name: stack([each.handle[name] for each in kept]) for name in kept[0].handle}
     if in_place:
         part["points"] = _picked(job, part.pop("picks"))
     return part, drawn
@@ -99,10 +99,6 @@ def in_bundles(part: Part, shelf: TaskShelf, most_rows: int) -> Bundles:
 
 def _space_of(job: Job, spec: SampleSpec) -> Space:
     return Space() if spec.as_rows else job.space
-
-
-def _stacked(arrays: Sequence[Any]) -> Any:
-    return np.concatenate(arrays) if arrays[0].ndim == 1 else stack(arrays)
 
 
 def _picked(job: Job, picks: np.ndarray) -> Picked:
@@ -146,12 +142,8 @@ def _weigh(space: Space, read: Reduction[Any], summary: Any) -> tuple[Part, Draw
     if isinstance(read, RingSample):
         table, unseen_costs = read.weigh(summary)
     else:
-        table, unseen_costs = _all_with_weight(summary)
+        table = summary if summary.weights.all() else summary.take(np.flatnonzero(summary.weights))
+        table, unseen_costs = table.in_row_order(), np.empty(0)
     part = {"picks": table.row_indices} if table.rows is None else {"points": space.embed(table.rows)}
     largest = np.sort(unseen_costs)[-MOST_DOUBTFUL_ROWS:]
     return part | {"weights": table.weights}, Drawn(np.array([len(table)]), table.weights.sum(keepdims=True), largest)
-
-
-def _all_with_weight(table: RowTable) -> WeightedRows:
-    table = table if table.weights.all() else table.take(np.flatnonzero(table.weights))
-    return WeightedRows(table.in_row_order(), np.empty(0))

@@ -16,8 +16,8 @@ from daskseed.methods.choosing import choosing
 from daskseed.methods.samples import Goal, solve
 from daskseed.methods.table import Seeds
 from daskseed.search.centers import Centers
-from daskseed.summaries.draws import draws_bytes
-from daskseed.summaries.oversampling import Coins, NearestWeights, Oversample
+from daskseed.summaries.draws import Draws, draws_bytes
+from daskseed.summaries.oversampling import Coins, NearestWeights
 
 
 def kmeans_parallel(job: Job, k: int, oversampling: float = 2.0, rounds: int = 5) -> Seeds:
@@ -34,7 +34,7 @@ def kmeans_parallel(job: Job, k: int, oversampling: float = 2.0, rounds: int = 5
     # Where a few rows hold most of the cost, a round picks few; so go on until there are k candidates.
     while done < rounds or len(candidates) < k:
         coins = Coins(oversampling * k, job.random.child("round", done))
-        sample = job.read(Oversample([coins], Centers(candidates, job.space.norm), round_bytes))
+        sample = job.read(Draws([coins], Centers(candidates, job.space.norm), round_bytes, title="oversampling"))
         done = done + 1
         if not sample.selections[0].totals[0]:
             break

@@ -10,7 +10,7 @@ from daskseed.errors import DataError
 from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.metrics import Scaling, Space
 from daskseed.kernels.norms import SQUARES
-from daskseed.summaries.moments import ColumnMoments, Gaps, Moments
+from daskseed.summaries.moments import ColumnMoments, Moments
 
 # A spread below this share of the mean is rounding error, so the feature is constant.
 _LEAST_SPREAD = 1e-13
@@ -30,7 +30,7 @@ def find_features_with_values(job: Job) -> np.ndarray | None:
     has_value = np.zeros(job.source.width, bool)
     for count in _PROBES:
         rows = np.unique((Randomness(count).uniforms(count) * job.n_rows).astype(np.int64))
-        has_value |= job.peek(Gaps(), rows)
+        has_value |= job.peek(ColumnMoments(with_gaps=True), rows).counts > 0
         if has_value.all():
             return None
     return np.flatnonzero(has_value) if has_value.any() else None

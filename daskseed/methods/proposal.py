@@ -9,7 +9,7 @@ from daskseed.engine.job import Job
 from daskseed.engine.lazy import map_rows
 from daskseed.local.chains import Proposals
 from daskseed.local.chosen_rows import ChosenRows
-from daskseed.methods.afkmc2 import FreshDistances
+from daskseed.methods.afkmc2 import Distances
 from daskseed.methods.cache import CachedDistances
 from daskseed.methods.candidates import gathered
 from daskseed.methods.choosing import choosing
@@ -22,7 +22,7 @@ _SPOT_CHECKS = 4
 def lazy_proposal(job: Job, cache: str | os.PathLike[str] | None) -> tuple[ChosenRows, da.Array, da.Array]:
     """The first centre, each row's cost there, and q."""
     cached = None if cache is None else CachedDistances(job, cache)
-    distances = cached or FreshDistances(job)
+    distances = cached or Distances(job)
     with choosing(job, 1) as chosen:
         distances.choose_first(chosen)
     # The clocks total the two masses, and their few draws show whether a cache is stale.

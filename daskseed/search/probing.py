@@ -8,7 +8,6 @@ import numpy as np
 from daskseed.kernels import buffers
 from daskseed.kernels.keyed import Randomness, first_of_each
 from daskseed.kernels.norms import SQUARES
-from daskseed.kernels.panels import Workspace
 from daskseed.kernels.rows import Rows, for_kernel, is_sparse
 from daskseed.kernels.totals import in_label_order, members_of
 from daskseed.search.centers import Centers, Nearest, Several
@@ -31,7 +30,7 @@ def probed(points: np.ndarray, norm: int, n_probe: int | None, prices: np.ndarra
         return Centers(points, norm)
     # The groups follow from the centres alone, so a saved model gives the same labels.
     drawn = points[np.argsort(Randomness(0).uniforms(len(points)))[: ROWS_PER_GROUP * count]]
-    router = find_groups(drawn, np.sort(first_of_each(drawn)), count, False, Workspace.like(drawn))
+    router = find_groups(drawn, np.sort(first_of_each(drawn)), count, False)
     return ProbedCenters(points, norm, np.array(router.group_centers()), n_probe)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from daskseed.kernels.hartigan import cluster_few
 from daskseed.kernels.norms import SQUARES
-from daskseed.kernels.panels import MOST_CANDIDATES, Workspace
+from daskseed.kernels.panels import MOST_CANDIDATES
 from daskseed.search.centers import Centers
 
 ROWS_PER_GROUP = 128
@@ -49,7 +49,7 @@ class Router:
         return groups, costs
 
 
-def find_groups(rows: np.ndarray, picks: np.ndarray, count: int, on_sphere: bool, scratch: Workspace) -> Router:
+def find_groups(rows: np.ndarray, picks: np.ndarray, count: int, on_sphere: bool) -> Router:
     """About `count` groups, from distinct rows in random order.
 
     Groups should have equal numbers of rows, so weights play no part, and the first centres are random rows:
@@ -59,27 +59,23 @@ def find_groups(rows: np.ndarray, picks: np.ndarray, count: int, on_sphere: bool
     k = min(count, len(picks))
     if k > MOST_CANDIDATES:
         k = min(math.isqrt(count), MOST_CANDIDATES)
-    labels, clusters = cluster_few(rows, picks, np.ones(len(picks)), k, _GROUP_SWEEPS, on_sphere, scratch)
-    sizes = np.bincount(labels)
+    labels, clusters = cluster_few(rows, picks, np.ones(len(picks)), k, _GROUP_SWEEPS, on_sphere)
+    sizes = np.bincount(labels, minlength=k)
+    order = _chain_order(clusters.centers)
     below = {
-        center: find_groups(rows, picks[labels == center], round(sizes[center] / usual_size), on_sphere, scratch)
-        for center in np.flatnonzero(sizes > _OVERSIZE * max(usual_size, 1)).tolist()
+        place: find_groups(rows, picks[labels == center], round(sizes[center] / usual_size), on_sphere)
+        for place, center in enumerate(order)
+        if sizes[center] > _OVERSIZE * max(usual_size, 1)
     }
-    return Router(Centers(in_chain_order(clusters.centers, below), SQUARES), below)
+    return Router(Centers(clusters.centers[order], SQUARES), below)
 
 
-def in_chain_order(centers: np.ndarray, below: dict[int, Router]) -> np.ndarray:
-    """The centres, each followed by the nearest that is left, so that consecutive groups make a compact shard.
-
-    The keys of `below` are renumbered to match.
-    """
+def _chain_order(centers: np.ndarray) -> list[int]:
+    """Each centre is followed by the nearest that is left, so that consecutive groups make a compact shard."""
     gaps = np.array(Centers(centers, SQUARES).all_costs(centers, np.arange(len(centers))), np.float64)
     np.nan_to_num(gaps, copy=False)
     order = [int(gaps.max(axis=1).argmax())]
     for _ in range(len(centers) - 1):
         gaps[:, order[-1]] = np.inf
         order.append(int(gaps[order[-1]].argmin()))
-    routers = {place: below[center] for place, center in enumerate(order) if center in below}
-    below.clear()
-    below.update(routers)
-    return centers[order]
+    return order

@@ -8,7 +8,6 @@ import numpy as np
 
 from daskseed.kernels.hartigan import cluster_few
 from daskseed.kernels.keyed import Randomness
-from daskseed.kernels.panels import Workspace
 from daskseed.search.tree import ROWS_PER_GROUP, find_groups
 
 # A group with more centres than this is cut into groups of about half as many.
@@ -78,7 +77,6 @@ class GroupSolver:
     sweeps: int
     on_sphere: bool
     balance: float
-    scratch: Workspace
 
     def solve(self, positions: np.ndarray, costs: np.ndarray, k: int, random: Randomness) -> list[Leaf]:
         """Cluster the distinct rows at some positions, whose `costs` are those at their group's centre."""
@@ -96,14 +94,14 @@ class GroupSolver:
         is_first[np.argpartition(random.child("first").uniforms(len(positions)) / masses, k - 1)[:k]] = True
         order = positions[np.concatenate([np.flatnonzero(is_first), shuffled[~is_first[shuffled]]])]
         labels, clusters = cluster_few(
-            self.rows, self.picks[order], self.weights[order], k, self.sweeps, self.on_sphere, self.scratch
+            self.rows, self.picks[order], self.weights[order], k, self.sweeps, self.on_sphere
         )
         return [Leaf(order, labels, clusters.centers)]
 
     def _solve_in_groups(self, positions: np.ndarray, k: int, random: Randomness) -> list[Leaf]:
         count = math.ceil(2 * k / _MOST_LEAF_CENTERS)
         picks = self.picks[positions]
-        router = find_groups(self.rows, picks[: ROWS_PER_GROUP * count], count, self.on_sphere, self.scratch)
+        router = find_groups(self.rows, picks[: ROWS_PER_GROUP * count], count, self.on_sphere)
         groups, costs = router.route(self.rows, picks)
         if (groups == groups[0]).all():  # the rows differ by too little to square
             groups = (np.arange(len(positions)) % count).astype(np.int32)

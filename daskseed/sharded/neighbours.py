@@ -1,11 +1,11 @@
 """Each centre's nearest others, found through the groups of centres so that the work grows as k and not as k²."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from daskseed.kernels.norms import SQUARES
-from daskseed.kernels.panels import Workspace
 from daskseed.kernels.rows import for_kernel
 from daskseed.kernels.several import Shortlists
 from daskseed.kernels.totals import members_of
@@ -39,15 +39,12 @@ class CenterGroups(NamedTuple):
         means = cluster_centers("mean", centers, np.ones(len(centers)), members, labels, len(parts))
         return CenterGroups(members, np.cumsum([0, *sizes]), means.astype(centers.dtype))
 
-    def nearest_groups(self, rows: np.ndarray, picks: np.ndarray, count: int) -> np.ndarray:
-        return Centers(self.means, SQUARES).roughly_nearest(rows, min(count, len(self.means)), picks)
-
     def search(
         self, rows: np.ndarray, picks: np.ndarray, centers: np.ndarray, probes: np.ndarray, count: int
     ) -> np.ndarray:
         """Each picked row's `count` nearest centres among the groups that it `probes`."""
         room = max(count, np.diff(self.starts)[probes].sum(axis=1).max())
-        shortlists = Shortlists(rows, picks, room, Workspace.like(centers))
+        shortlists = Shortlists(rows, picks, room)
         for group, entries in members_of(probes.ravel()):
             members = np.array(self.members[self.starts[group] : self.starts[group + 1]])
             shortlists.offer(entries // probes.shape[1], for_kernel(centers), members)
@@ -63,16 +60,15 @@ def find_neighbours(centers: np.ndarray, groups: CenterGroups, count: int) -> tu
     n_probes = min(n_groups, max(_LEAST_PROBES, -(-_SEARCH_FACTOR * count * n_groups // k)))
     n_listed = min(n_groups, max(_NEARBY_GROUPS, n_probes))
     parts = np.array_split(np.arange(n_groups), -(-n_groups // _CENTERS_AT_ONCE))
-    nearby = np.concatenate(in_threads(lambda some: groups.nearest_groups(means, some, n_listed), parts)).astype(
-        np.int64
-    )
+    nearest = partial(Centers(means, SQUARES).roughly_nearest, means, n_listed)
+    nearby = np.concatenate(in_threads(nearest, parts), dtype=np.int64)
     neighbours = np.empty((k, count), np.int32)
     nearest_groups = np.empty(k, np.int32)
 
     def search(places: np.ndarray) -> None:
         queries = groups.members[places]
         own_groups = labels[places]
-        near_groups = Shortlists(centers, queries, n_listed, Workspace.like(centers))
+        near_groups = Shortlists(centers, queries, n_listed)
         for group, own in members_of(own_groups):
             near_groups.offer(own, means, nearby[group])
         probes = near_groups.nearest(n_probes)

@@ -8,7 +8,6 @@ import numpy as np
 
 from daskseed.kernels.keyed import Randomness, first_of_each, row_digests
 from daskseed.kernels.metrics import Space
-from daskseed.kernels.panels import Workspace
 from daskseed.search.tree import ROWS_PER_GROUP, Router, find_groups
 from daskseed.sharded.groups import cost_cap
 from daskseed.sharded.shelf import Kept, Part, Shelf, as_array, in_place, joined
@@ -111,7 +110,7 @@ def _find_router(
     points = points.astype(_type_for(float(max(points.max(), -points.min())), points.dtype, 0.5), copy=False)
     distinct = first_of_each(points)
     shuffled = distinct[np.argsort(random.child("groups").uniforms(len(distinct)))]
-    router = find_groups(points, shuffled, n_groups, on_sphere, Workspace.like(points))
+    router = find_groups(points, shuffled, n_groups, on_sphere)
     _, costs = router.route(points, np.arange(len(points)))
     return router, cost_cap(costs * drawn["weights"], centers_per_point * len(points))
 

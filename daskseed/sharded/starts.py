@@ -7,7 +7,6 @@ import numpy as np
 from daskseed.kernels.keyed import Randomness
 from daskseed.kernels.metrics import Space
 from daskseed.kernels.norms import SQUARES
-from daskseed.kernels.panels import Workspace
 from daskseed.kernels.rows import for_kernel
 from daskseed.kernels.sweeps import Totals, add_up, no_slots
 from daskseed.local import solver
@@ -76,9 +75,7 @@ def _solve_groups(
 ) -> tuple[Part, tuple[np.ndarray, list[int], StepReport]]:
     """Each group of a shard finds its share of the centres. Reports them, the size of each leaf, and the totals."""
     rows = kernel_rows(points, np.empty(len(points["weights"]), np.int32))
-    groups = GroupSolver(
-        rows.values, rows.picks, rows.weights, _SWEEPS, place.on_sphere, balance, Workspace.like(rows.values)
-    )
+    groups = GroupSolver(rows.values, rows.picks, rows.weights, _SWEEPS, place.on_sphere, balance)
     k = int(shares.sum())
     centers = np.empty((k, rows.values.shape[1]), rows.values.dtype)
     totals = Totals.empty(k, centers.shape[1], centers.dtype)

@@ -4,6 +4,7 @@ Each row has a Poisson clock whose rate is its mass. The M earliest ticks over a
 independent draws with replacement, in random order, and "the M earliest" merges in a tree.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from daskseed.kernels import buffers, keyed
 from daskseed.kernels.keyed import Randomness
 from daskseed.search.centers import Centers
 from daskseed.summaries.block import Block
+from daskseed.summaries.oversampling import Coins
 from daskseed.summaries.sampling import ENTRY_BYTES, SampledRows, SamplingRead, Selection, Selector
 from daskseed.summaries.table import TABLE_BYTES_PER_ROW
 
@@ -53,9 +55,9 @@ def draws_bytes(count: int, n_rows: int, row_bytes: float) -> int:
 
 @dataclass
 class Draws(SamplingRead):
-    """Runs clocks whose rates come from each row's weight, and from its cost at `centers`."""
+    """Draws rows by their weights, and by their costs at `centers`."""
 
-    selectors: list[Clocks]
+    selectors: Sequence[Clocks | Coins]
     centers: Centers
     summary_bytes: int
     with_rows: bool = True
@@ -65,7 +67,7 @@ class Draws(SamplingRead):
         return block.nearest(self.centers).costs
 
     def draw(self, block: Block, costs: np.ndarray) -> SampledRows:
-        return SampledRows.of(block, [clocks.select(block, costs) for clocks in self.selectors], costs, self.with_rows)
+        return SampledRows.of(block, [each.select(block, costs) for each in self.selectors], costs, self.with_rows)
 
     def summarize(self, block: Block) -> SampledRows:
         return self.draw(block, self.measure(block))

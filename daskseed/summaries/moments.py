@@ -65,15 +65,3 @@ def _of_sparse(rows: SparseRows) -> Moments:
     counts = zeros + np.bincount(columns, minlength=width)
     mean = np.bincount(columns, values, width) / np.maximum(counts, 1)
     return Moments(count, counts, mean, np.bincount(columns, (values - mean[columns]) ** 2, width) + zeros * mean**2)
-
-
-class Gaps(Reduction[np.ndarray]):
-    """Whether each column holds any value."""
-
-    title = "looking for gaps"
-
-    def summarize(self, block: Block) -> np.ndarray:
-        return np.asarray(np.isfinite(as_dense(block.rows)).any(axis=0))
-
-    def merge(self, summaries: Sequence[np.ndarray]) -> np.ndarray:
-        return np.asarray(np.any(summaries, axis=0))

@@ -8,11 +8,11 @@ from daskseed.kernels import keyed
 from daskseed.kernels.keyed import Randomness
 from daskseed.search.centers import Centers
 from daskseed.summaries.block import Block, SumReduction
-from daskseed.summaries.sampling import SampledRows, SamplingRead, Selection, Selector
+from daskseed.summaries.sampling import Selection, Selector
 
 
 class Coins(Selector):
-    """Keeps each row with probability min(1, expected × mass / total mass).
+    """Keeps each row with probability min(1, expected × mass / total mass), where its mass is its weighted cost.
 
     That is, if u/mass < expected/total. The total only grows, so it need not be known beforehand.
     """
@@ -22,7 +22,8 @@ class Coins(Selector):
         self.key = random.key
         self.bound = np.inf
 
-    def select(self, block: Block, masses: np.ndarray) -> Selection:
+    def select(self, block: Block, costs: np.ndarray) -> Selection:
+        masses = costs * block.weights
         strata = np.zeros(len(masses), np.int32)
         keys, owners, _ = keyed.priorities_within(self.key, block.row_indices, masses, strata, np.array([self.bound]))
         return self.trim(Selection(keys, owners, strata[owners], np.array([masses.sum()])))
@@ -31,20 +32,6 @@ class Coins(Selector):
         bound = self.expected / selection.totals[0] if selection.totals[0] else np.inf
         self.bound = min(self.bound, bound)
         return selection.take(np.flatnonzero(selection.keys < bound))
-
-
-@dataclass
-class Oversample(SamplingRead):
-    """Picks rows by their weighted cost at the candidates so far."""
-
-    selectors: list[Coins]
-    candidates: Centers
-    summary_bytes: int
-    title = "oversampling"
-
-    def summarize(self, block: Block) -> SampledRows:
-        costs = block.nearest(self.candidates).costs
-        return SampledRows.of(block, [self.selectors[0].select(block, costs * block.weights)], costs)
 
 
 @dataclass

@@ -6,7 +6,6 @@ are around *anchors* that cover the large groups, and so they show small groups 
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -61,13 +60,6 @@ class Anchors:
     centers: Centers
     sizes: np.ndarray
     are_rows: bool = False  # of the data, and distinct
-
-
-class WeightedRows(NamedTuple):
-    """Rows whose weighted cost, at any fixed centres, is an unbiased estimate of the data's."""
-
-    table: RowTable
-    unseen_costs: np.ndarray  # the cost at the anchors of the unseen rows that each row stands for
 
 
 class RingSample(SamplingRead):
@@ -154,12 +146,16 @@ class RingSample(SamplingRead):
         enough = totals <= totals[-1] * max(2, _COST_FACTOR * most / self.k)
         return Centers(as_dense(some[picks[: np.argmax(enough) + 1]]), norm)
 
-    def weigh(self, sample: SampledRows) -> WeightedRows:
-        """Each kept row once, at its weight over its chance of being kept by any of the three parts."""
+    def weigh(self, sample: SampledRows) -> tuple[RowTable, np.ndarray]:
+        """Each kept row once, at its weight over its chance of being kept by any of the three parts.
+
+        Their weighted cost, at any fixed centres, is an unbiased estimate of the data's. With them comes the cost,
+        at the anchors, of the unseen rows that each stands for.
+        """
         table = sample.table
         kept, chances = joint_chances(self.selectors, sample.selections, table.weights, table.strata)
         slots = np.flatnonzero(kept)
         slots = slots[np.argsort(table.row_indices[slots])]
         table = table.take(slots)
         weights = table.weights / chances[slots]
-        return WeightedRows(replace(table, weights=weights), table.costs * (weights - table.weights))
+        return replace(table, weights=weights), table.costs * (weights - table.weights)

@@ -133,8 +133,7 @@ class LloydStep(Reduction[StepSummary]):
         )
 
     def merge(self, summaries: Sequence[StepSummary]) -> StepSummary:
-        tables = [step.costliest for step in summaries]
-        spare = RowTable.join(tables, [np.arange(len(table)) for table in tables])
+        spare = RowTable.join([step.costliest for step in summaries])
         samples = [step.members for step in summaries if step.members]
         return StepSummary(
             ClusterTotals.merged([step.totals for step in summaries]),

@@ -36,15 +36,14 @@ class RowTable:
         )
 
     @staticmethod
-    def join(tables: Sequence["RowTable"], picks: Sequence[np.ndarray]) -> "RowTable":
-        """The picked slots of each table, one table after another."""
-        columns = zip(
-            *((table.row_indices, table.weights, table.costs, *table.strata) for table in tables), strict=True
-        )
-        row_indices, weights, costs, *strata = (
-            np.concatenate([part[pick] for part, pick in zip(column, picks, strict=True)]) for column in columns
-        )
-        rows = None if tables[0].rows is None else stack_picked([table.rows for table in tables], picks)
+    def join(tables: Sequence["RowTable"], picks: Sequence[np.ndarray] | None = None) -> "RowTable":
+        """All the slots of each table, or the picked ones, one table after another."""
+
+        def joined(parts: Sequence[Any]) -> Any:
+            return None if parts[0] is None else stack(parts) if picks is None else stack_picked(parts, picks)
+
+        columns = ((table.row_indices, table.weights, table.costs, table.rows, *table.strata) for table in tables)
+        row_indices, weights, costs, rows, *strata = map(joined, zip(*columns, strict=True))
         return RowTable(row_indices, weights, costs, rows, tuple(strata))
 
     def take(self, slots: np.ndarray) -> "RowTable":
@@ -69,9 +68,4 @@ class Collect(Reduction[RowTable]):
         return RowTable(block.row_indices, block.weights, np.zeros(len(block.row_indices)), rows)
 
     def merge(self, summaries: Sequence[RowTable]) -> RowTable:
-        row_indices, weights, costs = (
-            np.concatenate([getattr(table, name) for table in summaries])
-            for name in ("row_indices", "weights", "costs")
-        )
-        rows = stack([table.rows for table in summaries]) if self.with_rows else None
-        return RowTable(row_indices, weights, costs, rows)
+        return RowTable.join(summaries)

@@ -135,4 +135,4 @@ def test_copies_of_a_row_whose_mean_rounds_are_one_cluster():
 
 def test_thousands_of_empty_clusters_are_filled_in_few_reads():
     X = np.random.default_rng(0).random((20_000, 6))
-    assert daskseed.KMeans(2000, init=np.zeros((2000, 6)), max_iter=40, tol=0.01).fit(X).cluster_sizes_.all()
+    assert KMeans(2000, init=np.zeros((2000, 6)), max_iter=40, tol=0.01).fit(X).cluster_sizes_.all()

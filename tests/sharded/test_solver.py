@@ -8,7 +8,6 @@ from sklearn.cluster import KMeans
 
 import daskseed
 from daskseed.kernels.hartigan import cluster_few
-from daskseed.kernels.panels import Workspace
 from daskseed.methods import samples
 from daskseed.sharded import sharding, solver
 from daskseed.sharded.groups import share_centers
@@ -41,7 +40,7 @@ def test_no_single_move_lowers_the_cost_after_hartigans_sweeps(on_sphere):
         means = np.array([np.average(X[labels == c], axis=0, weights=weights[labels == c]) for c in range(7)])
         return weights @ oracles.costs(X, means, "cosine" if on_sphere else "euclidean")[np.arange(60), labels]
 
-    labels, _ = cluster_few(X, np.arange(60), weights, 7, 100, on_sphere, Workspace.like(X))
+    labels, _ = cluster_few(X, np.arange(60), weights, 7, 100, on_sphere)
     movable = np.flatnonzero(np.bincount(labels)[labels] > 1)
     moved = [cost(np.where(np.arange(60) == i, c, labels)) for i in movable for c in range(7)]
     assert min(moved) > cost(labels) * (1 - 1e-6)

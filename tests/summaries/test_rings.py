@@ -53,8 +53,8 @@ def test_merging_in_any_order_gives_the_same_sample(count, shuffle, seed):
             shuffle.shuffle(summaries)
             summaries = [read.merge(summaries[:2]), *summaries[2:]]
     found, wanted = read.weigh(summaries[0]), ring_sample(seed).weigh(expected)
-    np.testing.assert_equal(vars(found.table), vars(wanted.table))
-    np.testing.assert_array_equal(found.unseen_costs, wanted.unseen_costs)
+    np.testing.assert_equal(vars(found[0]), vars(wanted[0]))
+    np.testing.assert_array_equal(found[1], wanted[1])
 
 
 @given(sizes=st.lists(st.integers(0, 50), min_size=1, max_size=8), quota=st.integers(16, 200))

@@ -122,6 +122,9 @@ class Remote:
         old = self._files(self._path)
         copies, documents = self._beside(old, staged, names)
         metadata = documents.pop(_METADATA)
+        # The root must change, or a commit that was cut short would look finished.
+        if _METADATA in old and _digest(self._fs.cat_file(self._at(_METADATA))) == _digest(metadata):
+            metadata += b"\n"
         claim.journal = {
             "decider": _METADATA,
             "digest": _digest(metadata),

@@ -13,10 +13,12 @@ import pandas as pd
 import pytest
 import rasterio
 import s3fs
+import scipy.sparse
 import xarray as xr
 import zarr
 
 import daskseed
+from daskseed.api.conversion import convert
 from daskseed.errors import StoreError
 from tests import oracles
 from tests.formats import cube, frame
@@ -248,3 +250,20 @@ def test_an_update_does_not_replace_one_that_came_between(is_remote, bucket, key
     with pytest.raises(FileExistsError, match="changed since it was loaded"):
         second.save(path, overwrite=True, **options)
     assert daskseed.KMeans.load(path, **options).cluster_sizes_.sum() == 115
+
+
+def test_a_failed_overwrite_keeps_a_store_whose_root_would_not_change(monkeypatch):
+    url = f"memory://{uuid.uuid4().hex}/copy.zarr"
+    old, new = (scipy.sparse.random_array((100, 5), density=0.5, format="csr", rng=seed) for seed in (0, 1))
+    convert(daskseed.read(old), url, False, False)
+
+    def fail(*_):
+        raise OSError("the network is down")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("daskseed.files.remote.Remote._copy", fail)
+        with pytest.raises(StoreError):
+            convert(daskseed.read(new), url, True, False)
+    np.testing.assert_array_equal(zarr.open_array(f"{url}/data"), old.data)
+    convert(daskseed.read(new), url, True, False)
+    np.testing.assert_array_equal(zarr.open_array(f"{url}/data"), new.data)

@@ -161,23 +161,25 @@ def _holds(location: Location, folder: str, mark: str) -> bool:
 class FileWatch:
     """Notices when the files that were opened change, by their size and their time or ETag."""
 
-    location: Location
-    files: Sequence[File]
+    listed: Listing
+    files: Sequence[File]  # those of the listed ones that are data
     is_copied: bool = False  # the source holds a copy of the values, so the files may be removed
 
     def __call__(self, new_files_count: bool) -> None:
         try:
-            now = {file.path: file for file in list_files(self.location, check_table_format=False).files}
+            now = {file.path: file for file in list_files(self.listed.location, check_table_format=False).files}
         except NotFoundError:
             now = {}
         for file in self.files:
-            current = now.pop(file.path, None)
+            current = now.get(file.path)
             if current is None and not self.is_copied:
                 raise unseen(file.name)
             if current is not None and current != file:
                 raise changed(file.name)
         suffixes = {os.path.splitext(file.path)[1] for file in self.files}
-        if new_files_count and (new := [file for file in now.values() if os.path.splitext(file.path)[1] in suffixes]):
+        known = {file.path for file in self.listed.files}
+        new = [file for path, file in now.items() if path not in known and os.path.splitext(path)[1] in suffixes]
+        if new_files_count and new:
             raise StoreError(f"{new[0].name} has been added since the data was opened; open the data again.")
 
 

@@ -21,6 +21,7 @@ _SIGNATURE_BYTES = 8
 # HDF5 may start after a block of the user's, as in MATLAB's files.
 _HDF5_OFFSETS = [512 * 2**i for i in range(8)]
 _ZARR_MARKS = {"zarr.json": 3, ".zarray": 2, ".zgroup": 2}
+_BESIDE_DATA = ("text", "zipped Zarr")
 _STORED = [format for format in FORMATS if format.suffixes]
 _BY_NAME = {format.name: format for format in FORMATS}
 
@@ -121,7 +122,7 @@ def _open_files(listings: Sequence[Listing], name: str, options: Options) -> Sou
         source = concatenated([named(own.open(some, options), some) for own, some in groups])
     assert isinstance(source, Source)
     is_copied = source.shipped and not source.schema.grid
-    watches = [FileWatch(each.location, own, is_copied) for each, (_, own) in zip(listings, found, strict=True)]
+    watches = [FileWatch(each, own, is_copied) for each, (_, own) in zip(listings, found, strict=True)]
     origin = replace(
         source.origin,
         inputs=(*input_names(*(file.location.fs.unstrip_protocol(file.path) for file in files)), *source.origin.inputs),
@@ -147,7 +148,9 @@ def _by_suffix(file: File) -> Format | None:
 
 
 def _first_bytes(file: File) -> bytes:
-    return file.read(0, _SIGNATURE_BYTES)
+    """Nothing if they are plain text, since a column may be called PAR1."""
+    start = file.read(0, _SIGNATURE_BYTES)
+    return b"" if re.fullmatch(rb"[\s -~]*", start) else start
 
 
 def _by_signature(start: bytes) -> Format | None:
@@ -179,7 +182,7 @@ def _is_spelt(options: Options) -> bool:
 
 
 def _unknown(name: str) -> DataError:
-    known = ", ".join(format.name for format in _STORED if format.name not in ("text", "zipped Zarr"))
+    known = ", ".join(format.name for format in _STORED if format.name not in _BESIDE_DATA)
     return DataError(f"{name} is not Zarr, nor {known} data; if it is delimited text, give its separator as sep=.")
 
 
@@ -193,8 +196,8 @@ def _data_files(found: Listing, options: Options) -> tuple[Format, Sequence[File
         as_text = (_BY_NAME["text"], *[None] * _is_spelt(options))
         formats = {file: _BY_NAME["CSV"] if format in as_text else format for file, format in formats.items()}
     # A read-me, or an archive of the parts, may lie beside them.
-    if any(format and format.joins_files for format in formats.values()):
-        formats = {file: format if format and format.joins_files else None for file, format in formats.items()}
+    if any(format and format.name not in _BESIDE_DATA for format in formats.values()):
+        formats = {file: None if format and format.name in _BESIDE_DATA else format for file, format in formats.items()}
     others = [file for file, format in formats.items() if format is None]
     parquet = _BY_NAME["Parquet"]
     if parquet in formats.values() or len(others) == len(formats):  # Hive and Athena give their parts no suffix

@@ -99,3 +99,16 @@ def test_a_bug_of_ours_is_not_blamed_on_the_file(X, tmp_path, monkeypatch):
     monkeypatch.setattr(npy, "bare_layout", None)
     with pytest.raises(TypeError, match="not callable"):
         daskseed.read(tmp_path / "x.npy")
+
+
+def test_data_files_are_not_passed_over_for_one_of_another_format(X, tmp_path):
+    np.savez(tmp_path / "part0.npz", X)
+    np.save(tmp_path / "centres.npy", X[:5])
+    with pytest.raises(DataError, match=r"both .npy and .npz"):
+        daskseed.read(tmp_path)
+
+
+def test_a_file_that_was_passed_over_does_not_count_as_new(X, tmp_path):
+    frame(X).to_csv(tmp_path / "part.csv.gz", index=False)
+    (tmp_path / "raw.tar.gz").write_bytes(b"an archive")
+    assert daskseed.inertia(daskseed.read(tmp_path), np.zeros((1, 6))) == pytest.approx(np.square(X).sum())

@@ -149,3 +149,8 @@ def test_the_files_of_a_folder_may_be_empty_or_in_another_order(tmp_path):
     for name, text in {"0": "a,b\n", "1": "a,b\n1.5,2\n", "2": "", "3": "B;A\n4;3,5\n"}.items():
         (tmp_path / f"{name}.csv").write_text(text)
     assert daskseed.read(tmp_path).array.compute().tolist() == [[1.5, 2], [3.5, 4]]
+
+
+@pytest.mark.parametrize("name", ["PAR1", "FEA1", "ARROW1"])
+def test_a_name_like_a_formats_signature_is_a_name(read, name):
+    assert read(CLEAN.replace("size", name)).columns == (name, "cost", "age")

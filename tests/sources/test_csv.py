@@ -154,3 +154,14 @@ def test_the_files_of_a_folder_may_be_empty_or_in_another_order(tmp_path):
 @pytest.mark.parametrize("name", ["PAR1", "FEA1", "ARROW1"])
 def test_a_name_like_a_formats_signature_is_a_name(read, name):
     assert read(CLEAN.replace("size", name)).columns == (name, "cost", "age")
+
+
+@pytest.mark.parametrize("options", [{"weight": "pop"}, {"columns": ["x", "y"], "filters": [("pop", ">", 900)]}])
+def test_a_mark_that_may_be_for_thousands_is_refused_in_any_column_of_numbers(read, options):
+    with pytest.raises(ValueError, match="decimals or thousands"):
+        read("x;y;pop\n5;2;1.200\n3;4;800\n7;1;950\n", **options)
+
+
+def test_columns_by_position_do_not_make_a_header_of_the_first_row(read):
+    rows = read("1,5.5,3.5\n2,6.1,2.2\n0,4.0,9.1\n", columns=[0, 1]).array.compute()
+    assert rows.tolist() == [[1, 5.5], [2, 6.1], [0, 4]]

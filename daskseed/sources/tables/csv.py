@@ -73,18 +73,19 @@ def _open(files: Sequence[File], options: Options) -> Source:
 
     def batches() -> Iterator[Batch]:
         for file, layout in itertools.chain([first], layouts):
-            yield from _batches(file, layout, _same_roles(roles, first[1], file, layout, options), options)
+            _check_columns(roles, first[1], file, layout, options)
+            yield from _batches(file, layout, roles, options)
 
     return spooled_source("CSV", batches(), roles)
 
 
 def _roles(layout: CsvLayout, options: Options) -> Roles:
     roles = choose_roles(layout.columns, options, layout.head)
-    layout.check_decimal(roles.names)
+    _check_decimal(roles, layout)
     return replace(roles, features=tuple(replace(column, dtype=np.dtype(np.float64)) for column in roles.features))
 
 
-def _same_roles(roles: Roles, first: CsvLayout, file: File, layout: CsvLayout, options: Options) -> Roles:
+def _check_columns(roles: Roles, first: CsvLayout, file: File, layout: CsvLayout, options: Options) -> None:
     """Check that a file has the first file's columns, in any order."""
     named = [[column.name for column in each.columns if not column.is_index] for each in (layout, first)]
     has_others = options.columns is None and options.model_names is None and None in positions(*named)
@@ -92,8 +93,13 @@ def _same_roles(roles: Roles, first: CsvLayout, file: File, layout: CsvLayout, o
         raise DataError(
             f"{file.name} has other columns than the first file: {listing(named[0])}; make the files agree."
         )
-    layout.check_decimal(roles.names)
-    return roles
+    _check_decimal(roles, layout)
+
+
+def _check_decimal(roles: Roles, layout: CsvLayout) -> None:
+    """For each column that is read as numbers."""
+    compared = [name for name in roles.filter_names if not only_match_text(roles.filters or (), name)]
+    layout.check_decimal([*roles.names, *compared, *([roles.weight.name] if roles.weight else [])])
 
 
 @contextmanager

@@ -188,7 +188,9 @@ def _find_header(rows: Sequence[_Row], options: Options, name: str) -> tuple[int
 
 
 def _holds_asked_names(cells: Sequence[str], options: Options) -> bool:
-    asked = [*(options.columns or ()), *(options.id or ()), *(options.model_names or ())]
+    # Whole numbers that could be the columns' positions say nothing of their names.
+    named = () if options.picks and max(options.picks) < len(cells) else options.columns or ()
+    asked = [*named, *(options.id or ()), *(options.model_names or ())]
     return any(place is not None for place in positions(asked, cells))
 
 

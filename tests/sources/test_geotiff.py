@@ -138,3 +138,19 @@ def test_threads_give_no_warning_and_leave_the_warning_filters_alone(place, tmp_
         before = list(warnings.filters)
         daskseed.inertia(data, BANDS[:, 0, :3].T)
         assert warnings.filters == before
+
+
+@pytest.mark.parametrize("weight", ["nir", "NIR", "3"])
+def test_the_weights_band_is_no_feature_however_it_is_named(weight, tmp_path):
+    assert daskseed.read(to_geotiff(tmp_path / "a.tif", BANDS, COLOURS), weight=weight).columns == ("red", "green")
+
+
+def test_each_band_of_a_vrt_has_its_own_type_and_no_data(tmp_path):
+    bands = [np.uint16([[[0, 1, 2, 3]]]), np.float32([[[5, 0, -9999, 0.5]]])]
+    text = '<VRTDataset rasterXSize="4" rasterYSize="1"><GeoTransform>0, 10, 0, 0, 0, -10</GeoTransform>'
+    for number, (values, kind, gap) in enumerate(zip(bands, ("UInt16", "Float32"), (0, -9999), strict=True), 1):
+        path = to_geotiff(tmp_path / f"{number}.tif", values)
+        text += f'<VRTRasterBand dataType="{kind}" band="{number}"><NoDataValue>{gap}</NoDataValue>'
+        text += f"<SimpleSource><SourceFilename>{path}</SourceFilename></SimpleSource></VRTRasterBand>"
+    (tmp_path / "both.vrt").write_text(text + "</VRTDataset>")
+    assert daskseed.read(tmp_path / "both.vrt").array.compute().tolist() == [[1, 0], [3, 0.5]]

@@ -1,5 +1,6 @@
 """GeoTIFF, JPEG 2000 and VRT through rasterio. Files on one grid are its bands, and those apart are tiles."""
 
+import itertools
 import posixpath
 import threading
 import warnings
@@ -73,7 +74,7 @@ class _Bands(StoredArray):
         self._sidecars = sidecars
         self._bands = list(bands)
         self.shape = (len(bands), *raster.shape)
-        self.dtype = np.dtype(raster.dtypes[0].replace("_int16", "64"))
+        self.dtype = np.dtype(raster.dtypes[bands[0] - 1].replace("_int16", "64"))
         self.chunks = (len(bands), *raster.block_shapes[0])
         self.remote = file.remote
         self._is_placed = not raster.transform.is_identity
@@ -82,14 +83,15 @@ class _Bands(StoredArray):
         flags = raster.mask_flag_enums[bands[0] - 1]
         self._has_mask = rasterio.enums.MaskFlags.per_dataset in flags and rasterio.enums.MaskFlags.alpha not in flags
         self._alphas = [band for band in _alphas(raster) if band not in bands]
+        nodata = raster.nodatavals[bands[0] - 1]
         declared = {
-            "nodata": raster.nodata,
+            "nodata": nodata,
             "scale_factor": _factors(raster.scales, bands, self.dtype),
             "add_offset": _factors(raster.offsets, bands, self.dtype),
         }
         packing = packing_of(declared, self.dtype, options.nodata, (len(bands), 1, 1))
         self.layout = Layout((1, 2), (0,), (len(bands),), self.dtype, packing)
-        self._fill = raster.nodata or 0
+        self._fill = nodata or 0
         self._absent_rule = (
             absent_rule(options, self._fill, self.dtype, packing) if raster.driver == "GTiff" else "fill"
         )
@@ -174,15 +176,11 @@ def _band_names(files: Sequence[File], described: Sequence[tuple[int, int, str |
     return [f"{stems[number]}:{name or band}" for number, band, name in described]
 
 
-def _chosen(names: Sequence[str], options: Options) -> list[int]:
-    """The places of the features among all the bands. A band's number from 1 names it too."""
-    if options.columns is None:
-        return [j for j, name in enumerate(names) if name != options.weight]
+def _places(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
+    """The places of some bands among all. A band's number from 1 names it too."""
     numbers = [str(j + 1) for j in range(len(names))]
     places = []
-    for name, *found in zip(
-        options.columns, positions(options.columns, names), positions(options.columns, numbers), strict=True
-    ):
+    for name, *found in zip(wanted, positions(wanted, names), positions(wanted, numbers), strict=True):
         if found == [None, None]:
             raise ArgumentError(f"the raster has no band {name!r}; choose from {listing(names)}, or give its number.")
         places.append(next(place for place in found if place is not None))
@@ -240,6 +238,7 @@ def open_geotiff(files: Sequence[File], options: Options) -> Source:
     if len(files) > 1 and len(tiles := _tiles(files, sidecars)) > 1:
         return concatenated([named(open_geotiff(tile, options), tile) for tile in tiles])
     described = []
+    kinds = []
     inputs: list[str] = []
     profile: dict[str, Any] = {}
     for number, file in enumerate(files):
@@ -253,23 +252,26 @@ def open_geotiff(files: Sequence[File], options: Options) -> Source:
             inputs += raster.files if raster.driver == "VRT" else []
             bands = [band for band in raster.indexes if band not in _alphas(raster)]
             described += [(number, band, raster.descriptions[band - 1]) for band in bands]
+            kinds += [(number, raster.dtypes[band - 1], str(raster.nodatavals[band - 1])) for band in bands]
     names = _band_names(files, described)
 
     def source_of(places: Sequence[int]) -> Source:
         check_not_empty(1, len(places))
         arrays = []
-        # Consecutive bands of one file are read together.
-        for run in np.split(places, np.flatnonzero(np.diff([described[j][0] for j in places])) + 1):
+        # Consecutive bands of one file are read together, if they have one type and no-data value. In a VRT they may
+        # not.
+        for _, alike in itertools.groupby(places, kinds.__getitem__):
+            run = list(alike)
             file = files[described[run[0]][0]]
             with _opened(file, sidecars[file]) as raster:
                 arrays.append(_Bands(file, sidecars[file], raster, [described[j][1] for j in run], options))
         return stored_source("GeoTIFF", arrays, [array.layout for array in arrays])
 
-    places = _chosen(names, options)
+    weight = _places([str(options.weight)], names) if options.is_asked("weight", names) else []
+    others = [j for j in range(len(names)) if j not in weight]
+    places = others if options.columns is None else _places(options.columns, names)
     source = source_of(places)
-    weights = None
-    if options.is_asked("weight", names):
-        weights = source_of(_chosen(names, replace(options, columns=(str(options.weight),))))
+    weights = source_of(weight) if weight else None
     own = tuple(names[j] for j in places)
     schema = Schema(own, other_names=tuple(str(j + 1) for j in places), grid=_grid(profile, own))
     origin = replace(source.origin, inputs=tuple(inputs))

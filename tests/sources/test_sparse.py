@@ -1,6 +1,7 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 import zarr
@@ -58,3 +59,11 @@ def test_an_index_out_of_range_is_an_error(tmp_path):
     zarr.open_array(path / "X" / "indices")[7] = 40
     with pytest.raises(OSError, match="column index out of range"):
         daskseed.seed(path, 3)
+
+
+@pytest.mark.parametrize("name", ["cells.h5ad", "cells.zarr"])
+def test_nodata_applies_to_a_stored_frame(tmp_path, name):
+    frame = pd.DataFrame({"a": [1.5, -9999, 3], "b": [4, 5, 6]}, index=["0", "1", "2"])
+    path = to_anndata(tmp_path / name, X=np.ones((3, 2)), obsm={"f": frame})
+    data = daskseed.read(path, component="obsm/f", nodata=-9999, missing="skip")
+    assert data.array.compute().tolist() == [[1.5, 4], [3, 6]]

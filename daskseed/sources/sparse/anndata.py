@@ -13,7 +13,7 @@ from daskseed.extras import require
 from daskseed.kernels.rows import float_type
 from daskseed.sources.arrays.layout import value_layout
 from daskseed.sources.arrays.memory import bare_layout
-from daskseed.sources.arrays.packing import Packing
+from daskseed.sources.arrays.packing import Packing, packing_of
 from daskseed.sources.arrays.stored import StoredArray, stored_source
 from daskseed.sources.formats import is_a
 from daskseed.sources.names import listing, positions
@@ -89,7 +89,7 @@ def open_matrix(item: Any, name: str, options: Options, store: Store) -> Source:
         return stored_source("AnnData", [store(item, layout.packing)], [layout])
     encoding = _text(item.attrs.get("encoding-type"))
     if encoding == "dataframe":
-        return _open_frame(item, name, store)
+        return _open_frame(item, name, options, store)
     if encoding == "csc_matrix":
         raise DataError(
             f"{name} is stored as CSC, by columns, and cannot be read by rows; write it again after .tocsr()."
@@ -118,13 +118,15 @@ def open_matrix(item: Any, name: str, options: Options, store: Store) -> Source:
     )
 
 
-def _open_frame(frame: Any, name: str, store: Store) -> Source:
+def _open_frame(frame: Any, name: str, options: Options, store: Store) -> Source:
     columns = tuple(map(_text, frame.attrs["column-order"]))
     for column in columns:
         check_numbers(getattr(frame[column], "dtype", np.dtype(object)), f"column {column!r} of {name}")
     check_not_empty(1, len(columns))
-    arrays = [store(frame[column]) for column in columns]
-    source = stored_source("AnnData", arrays, [value_layout(1, array.dtype) for array in arrays])
+    types = [frame[column].dtype for column in columns]
+    layouts = [replace(value_layout(1, dtype), packing=packing_of({}, dtype, options.nodata)) for dtype in types]
+    arrays = [store(frame[column], layout.packing) for column, layout in zip(columns, layouts, strict=True)]
+    source = stored_source("AnnData", arrays, layouts)
     return replace(source, schema=Schema(columns))
 
 

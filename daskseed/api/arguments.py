@@ -109,6 +109,10 @@ def check_budget(memory_budget: Any) -> Budget:
     return Budget(size)
 
 
+class CentersError(ArgumentError):
+    """Centres lack some of the data's features. That is right if no row has those."""
+
+
 def check_centers(name: str, centers: Any, source: Source) -> np.ndarray:
     """Centres in the data's float type, or in float64 if that would round them."""
     width = source.width
@@ -127,12 +131,12 @@ def check_centers(name: str, centers: Any, source: Source) -> np.ndarray:
     array = array.reshape(len(array), -1) if array.ndim > 2 and hasattr(centers, "dims") else array
     array = array[:, ~np.isnan(array).all(axis=0)] if array.ndim == 2 and array.shape[1] > width else array
     if array.ndim != 2 or not len(array) or array.shape[1] != width:
-        raise ArgumentError(
+        raise CentersError(
             f"{name} has shape {array.shape}, but the data has {width} features; use shape (k, {width})."
         )
     array = np.ma.filled(array.astype(np.float64), np.nan) if np.ma.isMaskedArray(array) else array
     if not np.isfinite(array).all():
-        raise ArgumentError(
+        raise CentersError(
             f"{name} holds NaN or infinity in row {np.argmin(np.isfinite(array).all(axis=1))}; use finite values."
         )
     with np.errstate(over="ignore"):

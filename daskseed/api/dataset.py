@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from dask.utils import format_bytes
 
-from daskseed.api.arguments import check_centers
+from daskseed.api.arguments import CentersError, check_centers
 from daskseed.api.features import Features, plain_filters
 from daskseed.api.reprs import html_table
 from daskseed.engine.counts import NoRowLeftError
@@ -188,8 +188,12 @@ class Dataset:
         -------
         numpy.ndarray of shape (k, d)
         """
-        job = self.attempt(lambda: self.prepared(Job(self.source)))
-        return np.asarray(job.space.scale(check_centers("centers", centers, job.source)), self.dtype)
+
+        def work() -> np.ndarray:
+            job = self.prepared(Job(self.source))
+            return np.asarray(job.space.scale(check_centers("centers", centers, job.source)), self.dtype)
+
+        return self.attempt(work)
 
     def put_back(self, labels: Any) -> Any:
         """Lay values for the rows of `array`, such as dask-ml's labels, over all the data's rows.
@@ -212,20 +216,25 @@ class Dataset:
         return put_back(self.prepared(Job(self.source)), usable, labels)
 
     def attempt(self, work: Callable[[], T]) -> T:
-        """Do some work on this data. If its first read finds features that no row has, do it again without them."""
+        """Do some work on this data. If it meets features that no row has, do it again without them."""
         self._forget_if_changed()
+        source = self.source
         try:
             return work()
-        except NoRowLeftError as error:
-            kept = error.features_with_values
+        except (NoRowLeftError, CentersError) as error:
             is_whole = self._like is None and (self._features is None or self._features.kept is None)
-            if kept is None or not is_whole or not self._may_have_empty_features or len(kept) in (0, self.shape[1]):
+            if not is_whole or not self._may_have_empty_features:
+                raise
+            if isinstance(error, NoRowLeftError):
+                kept, reads = error.features_with_values, 1
+            else:
+                kept, reads = preparing.find_features_with_values(Job(source)), 0
+            if kept is None or len(kept) in (0, self.shape[1]):
                 raise
         logger.info("%d features are missing in every row; reading again without them.", self.shape[1] - len(kept))
         self._kept = kept
         self._features = None
-        source = self.source
-        self.source = replace(source, opening_reads=source.opening_reads + 1)
+        self.source = replace(source, opening_reads=source.opening_reads + reads)
         try:
             return work()
         finally:

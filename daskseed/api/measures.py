@@ -9,9 +9,9 @@ import numpy as np
 
 from daskseed.api.arguments import RandomState
 from daskseed.api.docstrings import with_shared_docs
-from daskseed.api.jobs import center_points, finish, make_job
+from daskseed.api.jobs import center_points, finish, run_job
 from daskseed.api.seeding import seed_for_cache
-from daskseed.engine.job import Purpose
+from daskseed.engine.job import Job, Purpose
 from daskseed.search.centers import Centers
 from daskseed.summaries.cost import Costs
 
@@ -74,10 +74,14 @@ def proposal(
     """
     from daskseed.methods.proposal import lazy_proposal
 
-    job = make_job(X, sample_weight, metric, partial(seed_for_cache, cache, random_state), progress, memory_budget)
-    chosen, distances, q = lazy_proposal(job, cache)
-    finish("proposal", job)
-    return Proposal(chosen.rows[0], int(chosen.row_indices[0]), distances, q)
+    def work(job: Job, _: object) -> Proposal:
+        chosen, distances, q = lazy_proposal(job, cache)
+        finish("proposal", job)
+        return Proposal(chosen.rows[0], int(chosen.row_indices[0]), distances, q)
+
+    return run_job(
+        work, X, sample_weight, metric, partial(seed_for_cache, cache, random_state), progress, memory_budget
+    )
 
 
 @with_shared_docs
@@ -105,5 +109,8 @@ def inertia(
     >>> daskseed.inertia([[0, 0], [3, 4]], [[0, 0]])
     25.0
     """
-    job = make_job(X, sample_weight, metric, progress=progress, purpose=Purpose.MEASURE)
-    return float(job.read(Costs([Centers(center_points(job, centers), job.space.norm)]))[0])
+
+    def work(job: Job, _: object) -> float:
+        return float(job.read(Costs([Centers(center_points(job, centers), job.space.norm)]))[0])
+
+    return run_job(work, X, sample_weight, metric, progress=progress, purpose=Purpose.MEASURE)

@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-import daskseed
 from daskseed.cli import options
 from daskseed.cli.stores import Stores
 from daskseed.cli.summary import Summary, spread
@@ -45,6 +44,7 @@ def fit(
 ) -> None:
     """Cluster the rows of STORE, and save the model."""
     from daskseed.api.fitting import Estimator
+    from daskseed.api.model_file import given_centers
     from daskseed.files.kinds import MODEL
     from daskseed.files.output import Output
 
@@ -52,7 +52,7 @@ def fit(
     if settings["checkpoint"] and file.overlaps(settings["checkpoint"]):
         raise click.UsageError("--checkpoint and --output name the same file; use two.")
     if (settings["init"] or "").lower().endswith(".npy"):
-        settings["init"] = daskseed.read(settings["init"]).array.compute()
+        settings["init"] = given_centers(settings["init"])[0]
     with cluster, warnings.catch_warnings(record=True) as notes:
         arguments = stores.open_with_metric(metric)
         model = Estimator(metric=arguments["metric"], **options.given(settings))

@@ -9,7 +9,7 @@ import numpy as np
 from daskseed.api.arguments import RandomState, check_centers, check_count, check_seed
 from daskseed.api.dataset import Dataset
 from daskseed.api.fitting import Estimator
-from daskseed.api.jobs import center_points, open_job
+from daskseed.api.jobs import center_points, run_job
 from daskseed.api.merging import lists_samples, open_items
 from daskseed.api.model import Model
 from daskseed.api.reading import open_dataset
@@ -52,8 +52,7 @@ def clusters(
     if isinstance(model, Estimator):
         fitted = model._model
     else:
-        job, X = _own_job(X)
-        centers = check_centers("centers", getattr(model, "cluster_centers_", model), job.source)
+        job, X, centers = _own_job(X, getattr(model, "cluster_centers_", model))
         fitted = Model(centers, job.space.metric, X.features(job), np.zeros(len(centers)))
     job = fitted.job(X, Purpose.MEASURE)
     search = fitted.search(job)
@@ -61,12 +60,7 @@ def clusters(
     points = _sample(job, max_points, random_state)
     ax, place = _frame(ax, job, points)
     colors = palette(len(centers))
-    ax.scatter(
-        *place(points),
-        c=colors[search.nearest(points).labels],
-        **_dots(points),
-        label="rows",
-    )
+    ax.scatter(*place(points), c=colors[search.nearest(points).labels], **_dots(points), label="rows")
     if held_out is not None:
         other = fitted.job(held_out, Purpose.MEASURE)
         points = _sample(other, max_points, random_state)
@@ -102,7 +96,7 @@ def seeds(X: Any, centers: Any, *, ax: Any = None, max_points: int = 5000, rando
     -------
     matplotlib.axes.Axes
     """
-    job, _ = _own_job(X)
+    job, _, centers = _own_job(X, centers)
     centers = center_points(job, centers)
     points = _sample(job, max_points, random_state)
     ax, place = _frame(ax, job, points)
@@ -111,12 +105,13 @@ def seeds(X: Any, centers: Any, *, ax: Any = None, max_points: int = 5000, rando
     return ax
 
 
-def _own_job(X: Any) -> tuple[Job, Dataset]:
+def _own_job(X: Any, centers: Any) -> tuple[Job, Dataset, np.ndarray]:
     """Data is measured by the Euclidean cost, and a sample by its own metric."""
     first = open_items(X)[0] if lists_samples(X) else None
     X = X if first else open_dataset(X, {})
     sample = (first or X).sample
-    return open_job(X, metric="euclidean" if sample is None else sample.metric)
+    metric = "euclidean" if sample is None else sample.metric
+    return run_job(lambda job, data: (job, data, check_centers("centers", centers, job.source)), X, metric=metric)
 
 
 def _sample(job: Job, max_points: int, random_state: RandomState) -> Rows:

@@ -119,3 +119,11 @@ def test_centres_keep_their_grid_points(tmp_path, command):
     assert pd.read_parquet(tmp_path / "profile.parquet")["examples"][0][0].startswith("2000-0")
     command("predict", "b.nc", "c.npy", *grid, "-o", "labels.csv")
     assert set(pd.read_csv(tmp_path / "labels.csv")["cluster"]) == {-1}
+
+
+def test_fit_starts_from_the_centres_of_data_with_an_empty_feature(run, tmp_path):
+    np.save(tmp_path / "x.npy", np.insert(X, 2, np.nan, axis=1))
+    run("seed", "x.npy", "--missing", "skip", "-k", 3, "-o", "c.npy")
+    run("fit", "x.npy", "--missing", "skip", "-k", 3, "--init", "c.npy", "-o", "model")
+    centers = np.delete(np.load(tmp_path / "c.npy"), 2, axis=1)
+    assert daskseed.KMeans.load(tmp_path / "model").inertia_ == pytest.approx(oracles.inertia(X, centers), rel=1e-3)

@@ -1,5 +1,7 @@
 """Climate fields and image series: joined files, land, feature weights and clouds. scikit-learn is the oracle."""
 
+from functools import partial
+
 import dask_ml.cluster
 import numpy as np
 import pandas as pd
@@ -192,3 +194,19 @@ def test_stacked_dimensions(tmp_path):
     model.write_labels(points, tmp_path / "points.csv")
     assert xr.open_zarr(tmp_path / "points.zarr")["lat"].values.tolist() == [10] * 3 + [20] * 3
     assert pd.read_csv(tmp_path / "points.csv")["cluster"].tolist() == model.labels_.values.tolist()
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_centres_without_an_empty_feature_fit_the_data_when_it_is_opened_again(standardize):
+    rows = blobs(500, 3)
+    data = partial(daskseed.read, np.insert(rows, 2, np.nan, axis=1), missing="skip", standardize=standardize)
+    centers = daskseed.seed(data(), 3, random_state=0)
+    scale = rows.std(axis=0) if standardize else 1
+    cost = oracles.inertia(rows / scale, centers / scale)
+    for given in (centers, np.insert(centers, 2, np.nan, axis=1)):
+        assert daskseed.inertia(data(), given) == pytest.approx(cost)
+        assert daskseed.KMeans(3, init=given).fit(data()).inertia_ == pytest.approx(cost, rel=1e-3)
+        assert data().transform(given).shape == (3, 3)
+    assert daskseed.proposal(data()).center.shape == (3,)
+    with pytest.raises(ValueError, match=r"has shape \(3, 2\)"):
+        daskseed.inertia(data(), centers[:, :2])

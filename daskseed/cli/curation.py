@@ -41,7 +41,7 @@ def _open(
     if model is None:
         given = (metric or "cosine", random_state, progress, memory_budget)
         return make_job(stores.open(), None, *given, purpose=Purpose.LABEL), None
-    fitted = options.ModelFile(model, metric, None).load(progress)._model
+    fitted = options.ModelFile(model, metric, None).load(progress, "cosine")._model
     job = fitted.job(stores.open(fitted, "LABEL"), Purpose.LABEL)
     return replace(job, random=Randomness(random_state), budget=check_budget(memory_budget)), fitted.search(job)
 

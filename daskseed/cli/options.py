@@ -174,14 +174,14 @@ class ModelFile:
     metric: str | None
     n_probe: int | None
 
-    def load(self, progress: bool) -> Any:
+    def load(self, progress: bool, default_metric: str = "euclidean") -> Any:
         """A saved model, or one of plain centres."""
         from daskseed.api.fitting import Estimator
         from daskseed.files.archive import archive_format
         from daskseed.files.location import Location
 
         if self.path.lower().endswith((".npy", ".csv")) and not archive_format(Location(self.path)):
-            model = Estimator.from_centers(self.path, self.metric or "euclidean")
+            model = Estimator.from_centers(self.path, self.metric or default_metric)
         else:
             model = Estimator.load(self.path)
         if self.metric not in (None, model.metric):

@@ -127,3 +127,18 @@ def test_fit_starts_from_the_centres_of_data_with_an_empty_feature(run, tmp_path
     run("fit", "x.npy", "--missing", "skip", "-k", 3, "--init", "c.npy", "-o", "model")
     centers = np.delete(np.load(tmp_path / "c.npy"), 2, axis=1)
     assert daskseed.KMeans.load(tmp_path / "model").inertia_ == pytest.approx(oracles.inertia(X, centers), rel=1e-3)
+
+
+def test_the_threshold_is_a_cosine_with_plain_centres_too(run, tmp_path):
+    rows = np.random.default_rng(0).normal(size=(500, 16))
+    np.save(tmp_path / "x.npy", rows / np.linalg.norm(rows, axis=1, keepdims=True))
+    np.save(tmp_path / "c.npy", rows[:5])
+    run("deduplicate", "x.npy", "--model", "c.npy", "--threshold", 0.95, "-o", "keep.csv")
+    assert pd.read_csv(tmp_path / "keep.csv")["keep"].all()
+
+
+def test_reading_options_are_refused_for_several_samples(command, tmp_path):
+    for name, rows in (("a", X[:99]), ("b", X[99:])):
+        daskseed.sample(rows, 5).save(tmp_path / f"{name}.sample")
+    refusal = command("seed", "a.sample", "b.sample", "-k", 3, "--standardize", "-o", "c.csv", ok=False)
+    assert "--standardize does not apply to samples" in refusal

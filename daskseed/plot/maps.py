@@ -62,8 +62,6 @@ def map(labels: Any, model: Estimator | None = None, *, ax: Any = None, max_pixe
     -------
     matplotlib.axes.Axes
     """
-    if isinstance(labels, Estimator):
-        labels, model = (labels.labels_, None) if model is None else (model, labels)
     if model is not None and not isinstance(model, Estimator):
         raise ArgumentTypeError("model must be a fitted daskseed.KMeans; KMeans.from_centers makes one of centres.")
     job = _open_labels(labels) if model is None else model._model.job(labels, Purpose.LABEL)

@@ -63,9 +63,9 @@ def profiles(
     -------
     matplotlib.axes.Axes
     """
-    names, sizes, weights, means, spreads = _profile_values(
-        described if model is None else model.describe(described, 0)
-    )
+    table = described if model is None else model.describe(described, 0)
+    names, sizes, weights, means, spreads = _profile_values(table)
+    numbers = getattr(table, "index", range(len(sizes)))
     shares = weights / weights.sum() if weights.any() else np.full(len(weights), 1 / len(weights))
     gaps = np.nan_to_num(means - shares @ np.nan_to_num(means))
     variances = shares @ (gaps**2 + np.nan_to_num(spreads) ** 2)
@@ -83,7 +83,7 @@ def profiles(
     ax.figure.colorbar(image, ax=ax, label=label, extend="both")
     # matplotlib would take a name with dollar signs for mathematics.
     ax.set_xticks(range(len(columns)), [names[j] for j in columns], rotation=45, ha="right", parse_math=False)
-    ax.set_yticks(range(len(rows)), [f"{c} ({sizes[c]:,} rows)" if sizes.any() else str(c) for c in rows])
+    ax.set_yticks(range(len(rows)), [f"{numbers[c]}" + f" ({sizes[c]:,} rows)" * bool(sizes.any()) for c in rows])
     ax.set_ylabel("cluster")
     for (i, j), score in np.ndenumerate(shown) if shown.size <= _MOST_WRITTEN_CELLS else ():
         mean = means[rows[i], columns[j]]

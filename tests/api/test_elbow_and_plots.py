@@ -80,3 +80,10 @@ def test_the_elbow_plot(X):
 def test_a_curve_without_a_bend_says_so(X, caplog):
     assert daskseed.elbow(X, [8, 12], random_state=0).best_k is None
     assert "no bend" in caplog.text
+
+
+def test_the_profiles_of_some_clusters_keep_their_numbers():
+    X = blobs()
+    table = daskseed.KMeans(6, random_state=0).fit(X).describe(X).loc[[5, 3]]
+    shown = [label.get_text() for label in daskseed.plot.profiles(table).get_yticklabels()]
+    assert shown == [f"{c} ({size:,} rows)" for c, size in table["size"].items()]

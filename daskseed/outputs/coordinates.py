@@ -1,21 +1,21 @@
 """A cube's coordinates, in forms that any output can hold."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from daskseed.files.kinds import LABEL_NAME
 from daskseed.sources.schema import Grid
 from daskseed.sources.source import Source
-from daskseed.summaries.assignments import DISTANCE
 
 
-def coordinates_of(source: Source, grid: Grid) -> Any:
-    """A cube's coordinates as a loaded Dataset."""
+def coordinates_of(source: Source, grid: Grid, fields: Sequence[str]) -> Any:
+    """A cube's coordinates as a loaded Dataset. One with the name of a field to be written gets an underscore."""
     with source.origin.reading():
         cube = grid.coordinates.to_dataset().drop_encoding().compute()
     stacked = [dim for dim in grid.dims if dim in cube.xindexes and cube.xindexes.is_multi(dim)]
-    cube = cube.reset_index(stacked).drop_vars([LABEL_NAME, DISTANCE], errors="ignore")
+    taken = {name: f"{name}_" for name in fields if name in cube.coords}
+    cube = cube.reset_index(stacked).drop_indexes(list(taken), errors="ignore").rename_vars(taken)
     for name, values in list(cube.coords.items()):
         # Intervals, categories and times with a zone are pandas' own, so they are written as text.
         is_plain = isinstance(values.dtype, np.dtype) and (

@@ -67,7 +67,7 @@ def write_zarr(job: Job, request: Request, draft: Draft) -> None:
         write_fields(job, assign, [draft.folder], attributes=marks(assign))
         return
     store = draft.folder.zarr_store()
-    links, others = _write_coordinates(source, store)
+    links, others = _write_coordinates(source, store, assign.fields)
     places = [draft.folder / name for name in assign.fields]
     labels, *_ = write_fields(job, assign, places, attributes=links, dimension_names=dimensions(source, assign))
     labels.update_attributes(links | marks(assign) | {"nodata": -1, "written_with": [*others, *assign.fields[1:]]})
@@ -77,13 +77,13 @@ def write_zarr(job: Job, request: Request, draft: Draft) -> None:
         zarr.consolidate_metadata(store)
 
 
-def _write_coordinates(source: Source, store: Any) -> tuple[dict[str, Any], list[str]]:
+def _write_coordinates(source: Source, store: Any, fields: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
     """Make the group, with any coordinates. Returns the attributes that tie an array to them, and their names."""
     grid = source.schema.grid
     if grid is None:
         zarr.create_group(store, zarr_format=3)
         return {}, []
-    cube = coordinates_of(source, grid)
+    cube = coordinates_of(source, grid, fields)
     cube.to_zarr(store, mode="w-", zarr_format=3, consolidated=False, write_empty_chunks=True)
     links = {"coordinates": " ".join(map(str, cube.data_vars))} if cube.data_vars else {}
     crs = {name: value if isinstance(value, dict) else str(value) for name, value in grid.crs.items()}

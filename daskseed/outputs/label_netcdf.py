@@ -18,7 +18,7 @@ def write_netcdf(job: Job, request: Request, draft: Draft) -> None:
     assign = request.assign
     source = job.source
     grid = source.schema.grid
-    cube = xarray.Dataset() if grid is None else coordinates_of(source, grid)
+    cube = xarray.Dataset() if grid is None else coordinates_of(source, grid, assign.fields)
     links = {"coordinates": " ".join(map(str, cube.data_vars))} if cube.data_vars else {}
     links |= {name: str(value) for name, value in grid.crs.items()} if grid else {}
     for variable in cube.variables.values():

@@ -210,3 +210,13 @@ def test_centres_without_an_empty_feature_fit_the_data_when_it_is_opened_again(s
     assert daskseed.proposal(data()).center.shape == (3,)
     with pytest.raises(ValueError, match=r"has shape \(3, 2\)"):
         daskseed.inertia(data(), centers[:, :2])
+
+
+@pytest.mark.parametrize("distances", [False, True])
+@pytest.mark.parametrize("name", ["labels.zarr", "labels.nc"])
+def test_a_coordinate_called_distance_is_kept(tmp_path, name, distances):
+    along = {"distance": ("x", np.arange(5) * 2.5)}
+    data = daskseed.read(xr.DataArray(blobs(30, 3).reshape(6, 5, 3), along, ("time", "x", "band")), feature_dim="band")
+    daskseed.KMeans(2).fit(data).write_labels(data, tmp_path / name, distances=distances)
+    with xr.open_dataset(tmp_path / name, engine="zarr" if "zarr" in name else "h5netcdf") as written:
+        np.testing.assert_array_equal(written["distance_" if distances else "distance"], along["distance"][1])

@@ -3,19 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
-import click
-
 from daskseed.extras import require
 
 
 class Picture:
     def __init__(self, path: str, overwrite: bool, inputs: Iterable[str]) -> None:
-        from daskseed.files.kinds import PLAIN
-        from daskseed.files.output import Output
+        from daskseed.files.output import plain_output
 
-        self._output = Output(path, PLAIN, overwrite, inputs)
-        if self._output.suffix not in (".png", ".svg", ".pdf"):
-            raise click.UsageError(f"cannot tell a format from --plot {path}; end it in .png, .svg or .pdf.")
+        self._output = plain_output(path, (".png", ".svg", ".pdf"), overwrite, inputs)
         require("matplotlib", "plot").use("agg")
 
     def save(self, ax: Any) -> str:

@@ -74,10 +74,11 @@ def describe(
     progress: bool,
 ) -> None:
     """Print what each cluster of MODEL is like in the rows of STORE."""
-    from daskseed.outputs.profiles import profiles_output, write_profiles
+    from daskseed.files.output import plain_output
+    from daskseed.outputs.profiles import write_profiles
 
     inputs = stores.inputs(model.path, sample_weight)
-    file = profiles_output(output, overwrite, inputs) if output else None
+    file = plain_output(output, (".csv", ".parquet"), overwrite, inputs) if output else None
     picture = Picture(plot, overwrite, inputs) if plot else None
     fitted = model.load(progress)._model
     with cluster:

@@ -40,14 +40,17 @@ def seed(
 ) -> None:
     """Find k starting centres for the rows of STORE."""
     from daskseed.api.seeding import run_method
-    from daskseed.files.centers import centers_output, write_centers
+    from daskseed.files.centers import write_centers
+    from daskseed.files.output import plain_output
 
     settings = options.given(settings)
     of_some_method = {name for each in METHODS.values() for name in each.options}
     for name in of_some_method.intersection(settings).difference(METHODS[method].options):
         flag = "-m" if name == "m" else f"--{name.replace('_', '-')}"
         raise click.UsageError(f"{flag} does not apply to --method {method}; leave it out.")
-    file = centers_output(output, overwrite, stores.inputs(settings.get("sample_weight"), settings.get("cache")))
+    file = plain_output(
+        output, (".npy", ".csv"), overwrite, stores.inputs(settings.get("sample_weight"), settings.get("cache"))
+    )
     with cluster:
         arguments = stores.open_with_metric(metric)
         for data in arguments["X"] if isinstance(arguments["X"], list) else [arguments["X"]]:

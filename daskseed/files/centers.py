@@ -1,26 +1,18 @@
 """Centres as `.npy`, or as CSV for a spreadsheet."""
 
 import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from daskseed.errors import ArgumentError
 from daskseed.files.archive import archive_format, read_archive, write_archive
-from daskseed.files.kinds import PLAIN, SCALING
+from daskseed.files.kinds import SCALING
 from daskseed.files.location import Location
 from daskseed.files.output import Output
 from daskseed.files.spreadsheet import as_text
 from daskseed.kernels.metrics import Scaling
 
 _SCALING_SUFFIX = ".scaling"
-
-
-def centers_output(path: str, overwrite: bool, inputs: Iterable[str]) -> Output:
-    output = Output(path, PLAIN, overwrite, inputs)
-    if output.suffix not in (".npy", ".csv"):
-        raise ArgumentError(f"cannot tell a format from the output's name, {path}; end it in .npy or .csv.")
-    return output
 
 
 def _beside(location: Location) -> Location:

@@ -1,13 +1,13 @@
 """Outputs that appear whole or not at all, and that never replace an input or someone else's files."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import PurePath
 
 from daskseed.errors import ArgumentError, OutputExistsError
 from daskseed.files.draft import Draft, explaining
-from daskseed.files.kinds import Kind
+from daskseed.files.kinds import PLAIN, Kind
 from daskseed.files.location import Location
 from daskseed.files.on_disk import OnDisk
 from daskseed.files.remote import Remote
@@ -70,6 +70,14 @@ class Output:
             raise OutputExistsError(f"{self.name} exists; choose another output, or pass overwrite=True to replace it.")
         if objection := self.kind.objection(self._target.existing()):
             raise OutputExistsError(f"{self.name} {objection}, so it is never replaced; choose another output.")
+
+
+def plain_output(path: str, suffixes: Sequence[str], overwrite: bool, inputs: Iterable[str]) -> Output:
+    """A file in someone else's format, which its ending chooses."""
+    output = Output(path, PLAIN, overwrite, inputs)
+    if output.suffix not in suffixes:
+        raise ArgumentError(f"cannot tell a format from the output's name, {path}; end it in {' or '.join(suffixes)}.")
+    return output
 
 
 def _target(location: Location) -> OnDisk | Remote:

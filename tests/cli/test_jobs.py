@@ -142,3 +142,11 @@ def test_reading_options_are_refused_for_several_samples(command, tmp_path):
         daskseed.sample(rows, 5).save(tmp_path / f"{name}.sample")
     refusal = command("seed", "a.sample", "b.sample", "-k", 3, "--standardize", "-o", "c.csv", ok=False)
     assert "--standardize does not apply to samples" in refusal
+
+
+def test_describe_writes_ids_that_are_hashes(run, tmp_path):
+    ids = np.arange(len(X), dtype=np.uint64) + np.uint64(2**63)
+    frame(X).assign(who=ids).to_parquet(tmp_path / "t.parquet")
+    np.save(tmp_path / "c.npy", X[:3])
+    run("describe", "t.parquet", "c.npy", "--id", "who", "-o", "profiles.parquet")
+    assert [own[0] for own in pd.read_parquet(tmp_path / "profiles.parquet")["examples"]] == ids[:3].tolist()

@@ -105,14 +105,9 @@ class FittedMethods:
         storage_options : dict, optional
             Passed to fsspec, for a URL. By default, one in the data's own bucket has the data's.
         """
-        contents: dict[str, Any] = {
-            "distances": distances,
-            "n_nearest": n_nearest,
-            "grouped": grouped,
-            "features": features,
-            "partitioned": partitioned,
-        }
-        self._model.write_labels(X, path, overwrite=overwrite, storage_options=storage_options, **contents)
+        self._model.write_labels(
+            X, path, distances, n_nearest, grouped, features, partitioned, overwrite, storage_options
+        )
 
     def deduplicate(
         self,

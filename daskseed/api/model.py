@@ -104,11 +104,7 @@ class Model:
         is_plain &= not features.is_mapped
         if not (is_plain and type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS and 0 < X.size <= _SERVED):
             return None
-        space = (
-            METRICS[self.metric]
-            if features.scaling is None
-            else replace(METRICS[self.metric], scaling=features.scaling)
-        )
+        space = replace(METRICS[self.metric], scaling=features.scaling)
         search = self.searches.get(self._key(space, X.dtype, X.shape[1]))
         if search is None or not (n_nearest is None or (type(n_nearest) is int and 0 < n_nearest <= len(search))):
             return None
@@ -155,7 +151,6 @@ class Model:
         self,
         X: Any,
         path: str | os.PathLike[str],
-        *,
         distances: bool = False,
         n_nearest: int | None = None,
         grouped: bool = False,
@@ -163,7 +158,8 @@ class Model:
         partitioned: bool = False,
         overwrite: bool = False,
         storage_options: Mapping[str, Any] | None = None,
-    ) -> Report:
+    ) -> tuple[list[str], Report]:
+        """Returns the names of the outputs, and what was read."""
         from daskseed.outputs.labels import Request, map_for_each_piece, write_labels
 
         grouped = bool(grouped or partitioned)
@@ -181,10 +177,12 @@ class Model:
             model = replace(self, features=whole.without_options(whole.reading))
             options = Options(missing=data.options.missing, match=data.options.match)
             for piece, own in maps:
-                write(model, model.job(Dataset(piece, options), Purpose.LABEL), own)
+                piece_job = model.job(Dataset(piece, options), Purpose.LABEL)
+                write(model, piece_job, own)
+                job.count_reads_of(piece_job)
         else:
             write(self, job, location)
-        return finish("write_labels", job, seeded=False)
+        return [own.name for _, own in maps] or [location.name], finish("write_labels", job, seeded=False)
 
     def describe(self, X: Any, n_examples: int, sample_weight: Any = None) -> tuple[Any, Report]:
         from daskseed.summaries.profiles import Describe, MapAreas

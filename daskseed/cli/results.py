@@ -44,11 +44,11 @@ def predict(
     from daskseed.files.kinds import LABELS
     from daskseed.files.output import Output
 
-    file = Output(output, LABELS, settings["overwrite"], stores.inputs(model.path))
+    Output(output, LABELS, settings["overwrite"], stores.inputs(model.path))
     fitted = model.load(progress)._model
     with cluster:
-        report = fitted.write_labels(stores.open(fitted, "LABEL"), output, **settings)
-        summary.show(report, {"labels": file.name}, output=file.name)
+        names, report = fitted.write_labels(stores.open(fitted, "LABEL"), output, **settings)
+        summary.show(report, {"labels": ", ".join(names)}, output=names if len(names) > 1 else names[0])
 
 
 @click.command()

@@ -104,6 +104,11 @@ class Job:
         reads = self._count.reads + self.source.opening_reads
         return Report(self.n_rows, self._count.skipped, reads, self.random.seed if seeded else None)
 
+    def count_reads_of(self, piece: "Job") -> None:
+        """Add what was read of a piece of this data."""
+        self._count.reads += piece._count.reads * piece.n_rows / self.n_rows
+        self._count.skipped = (self._count.skipped or 0) + (piece._count.skipped or 0)
+
     def bar(self, title: str, total: int) -> AbstractContextManager[Advance]:
         return progress_bar(self.progress, title, total)
 

@@ -1,5 +1,7 @@
 """A list of sources is their rows, one after another."""
 
+import json
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -145,3 +147,9 @@ def test_tiles_name_their_maps_and_add_up_their_areas(pattern, tmp_path):
     model.write_labels(data, tmp_path / "*.tif")
     assert sorted(path.name for path in tmp_path.glob("*.tif")) == ["east.tif", "west.tif"]
     np.testing.assert_allclose(model.describe(data)["area_km2"], [0.06, 0.02])
+
+
+def test_predict_names_the_map_of_each_tile_and_counts_their_reads(X, tmp_path, command):
+    np.save(tmp_path / "c.npy", X[:4])
+    facts = json.loads(command("predict", *write_tiles(X, tmp_path), "c.npy", "-o", "map.tif", "--json"))
+    assert (facts["output"], facts["reads"], facts["skipped"]) == (["map_west.tif", "map_east.tif"], 1, 0)

@@ -113,17 +113,8 @@ def elbow(
     >>> curve.best_k, curve.costs.tolist()
     (2, [3754.0, 4.0, 2.5, 1.0])
     """
-    return run_elbow(
-        X,
-        ks,
-        exact,
-        sample_size,
-        sample_weight=sample_weight,
-        metric=metric,
-        random_state=random_state,
-        progress=progress,
-        memory_budget=memory_budget,
-    )[0]
+    shared = {"sample_weight": sample_weight, "metric": metric, "progress": progress, "memory_budget": memory_budget}
+    return run_elbow(X, ks, exact, sample_size, random_state, **shared)[0]
 
 
 def run_elbow(

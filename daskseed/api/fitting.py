@@ -23,11 +23,7 @@ from daskseed.api.fitted import FittedMethods
 from daskseed.api.inits import resolve_init
 from daskseed.api.jobs import center_points, check_k, finish, run_job
 from daskseed.api.model import Model
-from daskseed.api.model_file import (
-    given_centers,
-    load_model,
-    save_model,
-)
+from daskseed.api.model_file import given_centers, load_model, restore_fitted, save_model
 from daskseed.api.results import on_grid
 from daskseed.engine.job import Job, Purpose, Report
 from daskseed.engine.weights import Weights
@@ -329,15 +325,14 @@ class Estimator(FittedMethods):
         """
         values, features = given_centers(centers)
         model = cls(len(values), init=values, metric=check_metric(metric).metric, **params)
-        model.cluster_centers_ = values.copy()
-        model.cluster_sizes_ = np.zeros(len(values), np.int64)
-        model.cluster_weights_ = np.zeros(len(values))
-        model.prices_ = np.zeros(len(values))
-        model._costs = np.zeros(len(values))
-        model._sketch = None
-        model.inertia_ = 0.0
-        model.n_iter_ = model.n_reads_ = model.n_skipped_ = 0
-        model._remember(metric, features)
+        no_rows = {
+            "cluster_sizes": np.zeros(len(values), np.int64),
+            "inertia": 0.0,
+            "n_iter": 0,
+            "n_reads": 0,
+            "n_skipped": 0,
+        }
+        restore_fitted(model, {"cluster_centers": values.copy(), **no_rows, **features.content()}, metric)
         return model
 
     def _lloyd_options(self) -> LloydOptions:

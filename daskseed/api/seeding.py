@@ -10,6 +10,7 @@ import numpy as np
 from daskseed.api.arguments import RandomState, check_count, check_method_options
 from daskseed.api.dataset import Dataset
 from daskseed.api.docstrings import with_shared_docs
+from daskseed.api.features import Features
 from daskseed.api.jobs import check_k, finish, run_job
 from daskseed.engine.job import Job, Report
 from daskseed.methods.table import CHAIN_LENGTH, METHODS, Seeds
@@ -20,11 +21,8 @@ CentersOrPair: TypeAlias = Any
 _SHARED = ("sample_weight", "metric", "random_state", "progress", "memory_budget")
 
 
-def run_method(name: str, arguments: Mapping[str, Any], for_file: bool = False) -> tuple[Seeds, Report]:
-    """Check a seeding function's arguments, and run its method.
-
-    Centres `for_file` get their names, and NaN for the features that no row has, so that they fit no other features.
-    """
+def run_method(name: str, arguments: Mapping[str, Any]) -> tuple[Seeds, Features, Report]:
+    """Check a seeding function's arguments, and run its method."""
     method = METHODS[name]
     k = check_count("k", arguments["k"])
     options = check_method_options({option: arguments[option] for option in method.options if option in arguments})
@@ -33,20 +31,16 @@ def run_method(name: str, arguments: Mapping[str, Any], for_file: bool = False) 
     }
     shared["random_state"] = partial(seed_for_cache, options.get("cache"), shared["random_state"])
 
-    def work(job: Job, data: Dataset) -> tuple[Seeds, Report]:
+    def work(job: Job, data: Dataset) -> tuple[Seeds, Features, Report]:
         check_k(job, data, k)
-        seeds = method.run(job, k, **options)
-        if for_file:
-            features = data.features(job)
-            seeds = Seeds(features.whole(seeds.centers), columns=features.columns, scaling=features.scaling)
-        return seeds, finish(name, job)
+        return method.run(job, k, **options), data.features(job), finish(name, job)
 
     return run_job(work, arguments["X"], **shared)
 
 
 def _seeds(name: str, X: Any, k: int, shared: tuple[Any, ...], return_indices: bool = False, **options: Any) -> Any:
     """`shared` has the arguments that every method takes, in the order of `_SHARED`."""
-    seeds, _ = run_method(name, {"X": X, "k": k} | dict(zip(_SHARED, shared, strict=True)) | options)
+    seeds, *_ = run_method(name, {"X": X, "k": k} | dict(zip(_SHARED, shared, strict=True)) | options)
     return (seeds.centers, seeds.row_indices) if return_indices else seeds.centers
 
 

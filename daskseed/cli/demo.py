@@ -66,7 +66,7 @@ def demo(rows: int, k: int, method: str, workers: int, summary: Summary) -> None
             f"\n2. Running daskseed.{method} on {workers} local workers of 1 GB. A first run also compiles the kernels."
         )
         started = time.perf_counter()
-        (centers, *_), report = run_method(method, {"X": path, "k": k, "progress": progress})
+        (centers, _), _, report = run_method(method, {"X": path, "k": k, "progress": progress})
         summary.list({"reads": f"{report.reads:.3g}", "time": f"{time.perf_counter() - started:.2f} s"})
         before = daskseed.inertia(path, centers)
         summary.say(f"\n3. Running up to {_LLOYD_STEPS} steps of dask-ml's KMeans from those centres.")

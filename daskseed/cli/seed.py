@@ -55,11 +55,12 @@ def seed(
         arguments = stores.open_with_metric(metric)
         for data in arguments["X"] if isinstance(arguments["X"], list) else [arguments["X"]]:
             file.protect(data.source.origin.inputs)
-        seeds, report = run_method(method, {"k": k, **arguments, **settings}, for_file=True)
-        write_centers(file, seeds.centers, seeds.columns, seeds.scaling)
-        width = seeds.centers.shape[1]
+        seeds, features, report = run_method(method, {"k": k, **arguments, **settings})
+        # With NaN for the features that no row has, the centres fit no other features.
+        write_centers(file, features.whole(seeds.centers), features.columns, features.scaling)
+        width = features.width
         lines = {"centres": f"{k:,} × {width:,} by {method}, in {file.name}"}
-        if seeds.scaling is not None:
+        if features.scaling is not None:
             lines["scaling"] = f"in {file.name}.scaling; keep the two files together"
         if arguments["metric"] != "euclidean":
             lines["to predict"] = "give --metric again, which plain centres do not hold"

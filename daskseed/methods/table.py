@@ -15,8 +15,6 @@ class Seeds(NamedTuple):
 
     centers: "np.ndarray"  # in the data's units
     row_indices: "np.ndarray | None" = None  # if the centres are rows of the data
-    columns: tuple[str, ...] | None = None
-    scaling: Any = None  # likewise
 
 
 @dataclass(frozen=True)

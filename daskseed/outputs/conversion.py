@@ -2,8 +2,8 @@
 
 import operator
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,12 @@ from daskseed.files.draft import Draft
 from daskseed.files.kinds import DATA
 from daskseed.files.output import Output
 from daskseed.kernels.rows import SparseRows
-from daskseed.outputs.zarr_writing import ChunkWriter, PartialChunks, WriteRows, create_array
+from daskseed.outputs.zarr_writing import ChunkWriter, WriteArrays, create_array
 from daskseed.sources.arrays.dask_array import dask_source
 from daskseed.sources.arrays.layout import plain_layout
-from daskseed.sources.plan import block_rows
+from daskseed.sources.plan import Region, block_rows
 from daskseed.sources.schema import Schema
-from daskseed.summaries.block import Block, ListReduction, Reduction
+from daskseed.summaries.block import Block, ListReduction
 
 _SPARSE_CHUNK = 2**18
 
@@ -56,8 +56,12 @@ def _write_dense(job: Job, draft: Draft) -> Any:
     # Chunks are a quarter of a block, so that little waits in the tree for a neighbour.
     chunks = (min(max(1, block_rows(source.row_bytes) // 4), job.n_rows), source.width)
     array = create_array(draft.folder.zarr_store(), (job.n_rows, source.width), chunks, source.dtype)
-    job.read(WriteRows(ChunkWriter(array, draft.folder), checked_points, np.nan))
+    job.read(WriteArrays([ChunkWriter(array, draft.folder)], _dense_parts))
     return array
+
+
+def _dense_parts(block: Block) -> list[tuple[Region, np.ndarray]]:
+    return [(block.region, block.fill_out(checked_points(block), np.nan))]
 
 
 def _with_gaps(block: Block) -> SparseRows:
@@ -78,25 +82,14 @@ class _CountNonzeros(ListReduction[int]):
         return [_with_gaps(block).nnz]
 
 
-@dataclass
-class _WriteCsr(Reduction[list[PartialChunks]]):
-    writers: list[ChunkWriter]  # of data, indices and indptr
-    starts: dict[int, int]  # the non-zeros before each block, by its first row
-    title = "writing"
-
-    def summarize(self, block: Block) -> list[PartialChunks]:
-        rows = _with_gaps(block)
-        first = block.region[0].start
-        start = self.starts[first]
-        skip = int(first > 0)  # the block before has written this one's first pointer
-        parts = ((start, rows.data), (start, rows.indices), (first + skip, start + rows.indptr[skip:].astype(np.int64)))
-        return [
-            writer.write((slice(at, at + len(values)),), values) if len(values) else {}
-            for writer, (at, values) in zip(self.writers, parts, strict=True)
-        ]
-
-    def merge(self, summaries: Sequence[list[PartialChunks]]) -> list[PartialChunks]:
-        return [writer.merge(own) for writer, own in zip(self.writers, zip(*summaries, strict=True), strict=True)]
+def _sparse_parts(starts: dict[int, int], block: Block) -> list[tuple[Region, np.ndarray]]:
+    """Of data, indices and indptr. `starts` has the non-zeros before each block, by its first row."""
+    rows = _with_gaps(block)
+    first = block.region[0].start
+    start = starts[first]
+    skip = int(first > 0)  # the block before has written this one's first pointer
+    parts = ((start, rows.data), (start, rows.indices), (first + skip, start + rows.indptr[skip:].astype(np.int64)))
+    return [((slice(at, at + len(values)),), values) for at, values in parts]
 
 
 def _write_sparse(job: Job, draft: Draft) -> Any:
@@ -120,5 +113,7 @@ def _write_sparse(job: Job, draft: Draft) -> Any:
         )
         for name, (length, dtype) in parts.items()
     ]
-    job.read(_WriteCsr(writers, dict(zip(source.plan.edges[0].tolist(), starts, strict=True))))
+    job.read(
+        WriteArrays(writers, partial(_sparse_parts, dict(zip(source.plan.edges[0].tolist(), starts, strict=True))))
+    )
     return group

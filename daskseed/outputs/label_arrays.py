@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import zarr
@@ -12,25 +12,16 @@ from daskseed.files.draft import Draft, Place
 from daskseed.files.kinds import LABELS
 from daskseed.outputs.coordinates import coordinates_of
 from daskseed.outputs.labels import Request
-from daskseed.outputs.zarr_writing import ChunkWriter, PartialChunks, create_array
+from daskseed.outputs.zarr_writing import ChunkWriter, WriteArrays, create_array
+from daskseed.sources.plan import Region
 from daskseed.sources.source import Source
 from daskseed.summaries.assignments import CLUSTER, Assign
-from daskseed.summaries.block import Block, Reduction
+from daskseed.summaries.block import Block
 
 
-@dataclass
-class _WriteFields(Reduction[list[PartialChunks]]):
-    assign: Assign
-    writers: list[ChunkWriter]
-    title = "writing labels"
-
-    def summarize(self, block: Block) -> list[PartialChunks]:
-        records = self.assign.filled(block)
-        fields = zip(self.assign.fields, self.writers, strict=True)
-        return [writer.write(block.region, records[name]) for name, writer in fields]
-
-    def merge(self, summaries: Sequence[list[PartialChunks]]) -> list[PartialChunks]:
-        return [writer.merge(own) for writer, own in zip(self.writers, zip(*summaries, strict=True), strict=True)]
+def _fields(assign: Assign, block: Block) -> list[tuple[Region, Any]]:
+    records = assign.filled(block)
+    return [(block.region, records[name]) for name in assign.fields]
 
 
 def dimensions(source: Source, assign: Assign) -> tuple[str, ...]:
@@ -56,7 +47,9 @@ def write_fields(job: Job, assign: Assign, places: Sequence[Place], **options: A
         arrays.append(
             create_array(place.zarr_store(), *shapes, field.base, fill_value=assign.fill[name].flat[0], **options)
         )
-    job.read(_WriteFields(assign, [ChunkWriter(array, places[0]) for array in arrays]))
+    job.read(
+        WriteArrays([ChunkWriter(array, places[0]) for array in arrays], partial(_fields, assign), "writing labels")
+    )
     return arrays
 
 

@@ -68,16 +68,16 @@ class ChunkWriter:
 
 
 @dataclass
-class WriteRows(Reduction[PartialChunks]):
-    """Writes ``function(block)``, with `fill` at skipped rows."""
+class WriteArrays(Reduction[list[PartialChunks]]):
+    """``parts(block)`` gives a region and its values for each writer."""
 
-    writer: ChunkWriter
-    function: Callable[[Block], np.ndarray]
-    fill: float
+    writers: Sequence[ChunkWriter]
+    parts: Callable[[Block], Sequence[tuple[Region, np.ndarray]]]
     title: str = "writing"
 
-    def summarize(self, block: Block) -> PartialChunks:
-        return self.writer.write(block.region, block.fill_out(self.function(block), self.fill))
+    def summarize(self, block: Block) -> list[PartialChunks]:
+        pairs = zip(self.writers, self.parts(block), strict=True)
+        return [writer.write(region, values) if len(values) else {} for writer, (region, values) in pairs]
 
-    def merge(self, summaries: Sequence[PartialChunks]) -> PartialChunks:
-        return self.writer.merge(summaries)
+    def merge(self, summaries: Sequence[list[PartialChunks]]) -> list[PartialChunks]:
+        return [writer.merge(own) for writer, own in zip(self.writers, zip(*summaries, strict=True), strict=True)]

@@ -161,13 +161,14 @@ def _holds(location: Location, folder: str, mark: str) -> bool:
 class FileWatch:
     """Notices when the files that were opened change, by their size and their time or ETag."""
 
-    listed: Listing
-    files: Sequence[File]  # those of the listed ones that are data
+    location: Location
+    files: Sequence[File]
     is_copied: bool = False  # the source holds a copy of the values, so the files may be removed
+    listed: Sequence[File] = ()  # all that were there, with those that are no data
 
     def __call__(self, new_files_count: bool) -> None:
         try:
-            now = {file.path: file for file in list_files(self.listed.location, check_table_format=False).files}
+            now = {file.path: file for file in list_files(self.location, check_table_format=False).files}
         except NotFoundError:
             now = {}
         for file in self.files:
@@ -177,7 +178,7 @@ class FileWatch:
             if current is not None and current != file:
                 raise changed(file.name)
         suffixes = {os.path.splitext(file.path)[1] for file in self.files}
-        known = {file.path for file in self.listed.files}
+        known = {file.path for file in (*self.files, *self.listed)}
         new = [file for path, file in now.items() if path not in known and os.path.splitext(path)[1] in suffixes]
         if new_files_count and new:
             raise StoreError(f"{new[0].name} has been added since the data was opened; open the data again.")

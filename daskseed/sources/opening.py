@@ -122,7 +122,9 @@ def _open_files(listings: Sequence[Listing], name: str, options: Options) -> Sou
         source = concatenated([named(own.open(some, options), some) for own, some in groups])
     assert isinstance(source, Source)
     is_copied = source.shipped and not source.schema.grid
-    watches = [FileWatch(each, own, is_copied) for each, (_, own) in zip(listings, found, strict=True)]
+    watches = [
+        FileWatch(each.location, own, is_copied, each.files) for each, (_, own) in zip(listings, found, strict=True)
+    ]
     origin = replace(
         source.origin,
         inputs=(*input_names(*(file.location.fs.unstrip_protocol(file.path) for file in files)), *source.origin.inputs),

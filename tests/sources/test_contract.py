@@ -66,7 +66,7 @@ def test_the_same_rows_centres_and_labels(opened, tmp_path):
 def test_the_sampler_finds_every_group(opened):
     data = opened()
     best = oracles.inertia(VALUES, daskseed.seed(VALUES, 8, random_state=0))
-    centers, report = run_method("seed", {"X": data, "k": 8, "sample_size": 800, "random_state": 0})
+    centers, _, report = run_method("seed", {"X": data, "k": 8, "sample_size": 800, "random_state": 0})
     assert report.reads - data.source.opening_reads in (1, 2)
     assert best < oracles.inertia(VALUES, centers.centers) < 1.05 * best
 

@@ -152,4 +152,5 @@ def test_tiles_name_their_maps_and_add_up_their_areas(pattern, tmp_path):
 def test_predict_names_the_map_of_each_tile_and_counts_their_reads(X, tmp_path, command):
     np.save(tmp_path / "c.npy", X[:4])
     facts = json.loads(command("predict", *write_tiles(X, tmp_path), "c.npy", "-o", "map.tif", "--json"))
-    assert (facts["output"], facts["reads"], facts["skipped"]) == (["map_west.tif", "map_east.tif"], 1, 0)
+    assert facts["output"] == [str(tmp_path / f"map_{name}.tif") for name in ("west", "east")]
+    assert (facts["reads"], facts["skipped"]) == (1, 0)

@@ -8,9 +8,8 @@ from typing import Any
 from daskseed.errors import ArgumentError
 from daskseed.files.location import File
 from daskseed.sources.arrays.hdf5_array import Hdf5Array, h5py, local_file, opened, outside_error
-from daskseed.sources.arrays.layout import plain_layout
-from daskseed.sources.arrays.memory import as_cube
-from daskseed.sources.arrays.packing import declares_no_data, packing_of
+from daskseed.sources.arrays.memory import as_cube, declared_layout
+from daskseed.sources.arrays.packing import declares_no_data
 from daskseed.sources.arrays.stored import stored_source
 from daskseed.sources.listing import FileWatch
 from daskseed.sources.names import choose_component
@@ -91,9 +90,7 @@ def _open_group(group: Any, file: File, options: Options) -> Source:
 
 
 def _open_dataset(dataset: Any, file: File, options: Options) -> Source:
-    layout = plain_layout(dataset.shape or (), dataset.dtype, options.feature_dim)
-    band_shape = tuple(size if (axis,) == layout.feature_axes else 1 for axis, size in enumerate(dataset.shape))
     attributes = {name: value for name, value in dataset.attrs.items() if not isinstance(value, h5py.Empty)}
-    layout = replace(layout, packing=packing_of(attributes, dataset.dtype, options.nodata, band_shape))
+    layout = declared_layout(dataset, options, attributes)
     source = stored_source("HDF5", [Hdf5Array(dataset, file, options, layout.packing)], [layout])
     return as_cube(source, layout, declares_no_data(attributes))

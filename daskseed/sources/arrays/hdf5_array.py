@@ -18,7 +18,7 @@ from daskseed.sources.arrays.packing import Packing
 from daskseed.sources.arrays.stored import StoredArray, absent_error, absent_rule
 from daskseed.sources.listing import FileWatch, list_files
 from daskseed.sources.options import Options
-from daskseed.sources.plan import Region, within
+from daskseed.sources.plan import Chunks, Region, cells, within
 
 h5py = require("h5py", "hdf5")
 
@@ -47,31 +47,21 @@ def outside_error(file: File, name: str) -> DataError:
 class _Unwritten:
     """A grid over a dataset, and which of its cells hold nothing."""
 
-    edges: Sequence[np.ndarray]
+    chunks: Sequence[Chunks]
     absent: np.ndarray
 
     def within(self, region: Region) -> list[Region]:
         """The absent parts of a region."""
-        pairs = list(zip(self.edges, region, strict=True))
-        firsts = [int(edges.searchsorted(part.start, "right")) - 1 for edges, part in pairs]
-        stops = [int(edges.searchsorted(part.stop)) for edges, part in pairs]
-        return [
-            tuple(
-                slice(max(int(edges[i]), part.start), min(int(edges[i + 1]), part.stop))
-                for (edges, part), i in zip(pairs, cell, strict=True)
-            )
-            for cell in np.argwhere(self.absent[tuple(map(slice, firsts, stops))]) + firsts
-        ]
+        return [part for place, part, _ in cells(region, self.chunks) if self.absent[place]]
 
 
 def _unwritten_chunks(dataset: Any, ranges: ByteRanges | None) -> _Unwritten | None:
     chunks = dataset.chunks or dataset.shape
-    edges = [np.append(np.arange(0, n, size), n) for n, size in zip(dataset.shape, chunks, strict=True)]
-    absent = np.ones([len(along) - 1 for along in edges], bool)
+    absent = np.ones([-(-n // size) for n, size in zip(dataset.shape, chunks, strict=True)], bool)
     if dataset.chunks is None:
-        return None if dataset.external or dataset.id.get_storage_size() else _Unwritten(edges, absent)
+        return None if dataset.external or dataset.id.get_storage_size() else _Unwritten(chunks, absent)
     if ranges is not None:  # the chunks are listed already
-        return _Unwritten(edges, ranges.absent_chunks) if ranges.absent_chunks.any() else None
+        return _Unwritten(chunks, ranges.absent_chunks) if ranges.absent_chunks.any() else None
     if dataset.id.get_num_chunks() == absent.size:
         return None
 
@@ -79,7 +69,7 @@ def _unwritten_chunks(dataset: Any, ranges: ByteRanges | None) -> _Unwritten | N
         absent[tuple(np.floor_divide(chunk.chunk_offset, chunks))] = False
 
     dataset.id.chunk_iter(mark)
-    return _Unwritten(edges, absent)
+    return _Unwritten(chunks, absent)
 
 
 def _source_path(dataset: Any, name: str) -> str | None:
@@ -123,9 +113,9 @@ def _unmapped_parts(dataset: Any) -> _Unwritten | None:
     complete = [_is_complete(_source_path(dataset, s.file_name), s.dset_name, s.src_space) for s in sources]
     # Interleaved sources share a box, so the incomplete ones are marked last.
     for is_complete, box in sorted(zip(complete, boxes, strict=True), key=lambda pair: not pair[0]):
-        cells = (along.searchsorted([part.start, part.stop]) for along, part in zip(edges, box, strict=True))
-        absent[tuple(slice(*ends) for ends in cells)] = not is_complete
-    return _Unwritten(edges, absent) if absent.any() else None
+        spans = (along.searchsorted([part.start, part.stop]) for along, part in zip(edges, box, strict=True))
+        absent[tuple(slice(*ends) for ends in spans)] = not is_complete
+    return _Unwritten([np.diff(along).tolist() for along in edges], absent) if absent.any() else None
 
 
 def _unwritten(dataset: Any, ranges: ByteRanges | None = None) -> _Unwritten | None:

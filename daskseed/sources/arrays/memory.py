@@ -1,5 +1,6 @@
 """NumPy arrays, memory maps and nested lists."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -32,12 +33,19 @@ def as_array(values: Any, what: str = "the data") -> np.ndarray:
         raise ArgumentTypeError(f"{what} is not numeric ({error}); convert it to numbers.") from error
 
 
+def declared_layout(array: Any, options: Options, attributes: Mapping[str, Any]) -> Layout:
+    """The layout of an array whose axes have no names, with the packing that its attributes declare."""
+    shape = array.shape or ()
+    layout = plain_layout(shape, np.dtype(array.dtype), options.feature_dim)
+    band_shape = tuple(size if (axis,) == layout.feature_axes else 1 for axis, size in enumerate(shape))
+    return replace(layout, packing=packing_of(attributes, layout.stored_type, options.nodata, band_shape))
+
+
 def bare_layout(array: Any, options: Options) -> Layout:
     """The layout of an array that declares nothing, so that only `nodata=` marks missing values."""
-    layout = plain_layout(array.shape, np.dtype(array.dtype), options.feature_dim)
     if options.nodata is None:
-        return layout
-    return replace(layout, packing=packing_of({}, layout.stored_type, options.nodata))
+        return plain_layout(array.shape, np.dtype(array.dtype), options.feature_dim)
+    return declared_layout(array, options, {})
 
 
 def as_cube(source: Source, layout: Layout, has_no_data: bool = False) -> Source:

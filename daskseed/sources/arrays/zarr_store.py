@@ -13,8 +13,8 @@ from zarr.storage import FsspecStore, LocalStore, WrapperStore, ZipStore
 from daskseed.errors import ArgumentError, DataError, MismatchError
 from daskseed.files.kinds import DATA
 from daskseed.files.location import File, Location, input_names
-from daskseed.sources.arrays.layout import Layout, plain_layout, value_layout
-from daskseed.sources.arrays.memory import as_cube
+from daskseed.sources.arrays.layout import Layout, value_layout
+from daskseed.sources.arrays.memory import as_cube, declared_layout
 from daskseed.sources.arrays.packing import Packing, declares_no_data, packing_of
 from daskseed.sources.arrays.stored import absent_rule, stored_source
 from daskseed.sources.arrays.zarr_array import ZarrArray, zip_path
@@ -191,9 +191,7 @@ def _open_array(array: zarr.Array, location: Location, options: Options) -> Sour
             return _open_cube(group, where, replace(options, component=name, feature_dim=feature_dims))
         feature_dims = feature_dims and tuple(list(dims).index(dim) if dim in dims else dim for dim in feature_dims)
         attributes.setdefault("_FillValue", _no_data_fill(array))
-    layout = plain_layout(array.shape, array.dtype, feature_dims)
-    band_shape = tuple(size if (axis,) == layout.feature_axes else 1 for axis, size in enumerate(array.shape))
-    layout = replace(layout, packing=packing_of(attributes, array.dtype, options.nodata, band_shape))
+    layout = declared_layout(array, replace(options, feature_dim=feature_dims), attributes)
     source = stored_source("Zarr", [_stored(array, layout.packing, location, options)], [layout])
     return as_cube(source, layout, declares_no_data(attributes) or array.fill_value != array.fill_value)
 

@@ -36,9 +36,9 @@ class Stores:
         if not samples or len(paths) == 1:
             data = others or samples[0]
             return model.open(data, Purpose[purpose], **self.options) if model else daskseed.read(data, **self.options)
-        if self.options and not others:
-            flag = next(iter(self.options)).replace("_", "-")
-            raise click.UsageError(f"--{flag} does not apply to samples; give it when you draw them.")
+        named = [name.replace("_", "-") for name, value in self.options.items() if value is not False]
+        if named and not others:
+            raise click.UsageError(f"--{named[0]} does not apply to samples; give it when you draw them.")
         opened = list(map(open_sample, samples))
         first = opened[0].sample
         assert first is not None

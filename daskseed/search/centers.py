@@ -75,13 +75,6 @@ class Centers:
         sums[:] = 0
         return self._search(rows, buffers.counting(rows.shape[0]), for_kernel(weights), sums), sums
 
-    def roughly_nearest(self, rows: Rows, count: int, picks: np.ndarray) -> np.ndarray:
-        """Each picked row's `count` nearest centres, by costs in the rows' own precision."""
-        labels = np.empty((len(picks), count), np.int32)
-        for span, table in self.tables(rows, picks):
-            labels[span] = least_of_columns(np.ascontiguousarray(table), count)
-        return labels
-
     def several(self, rows: Rows, count: int, picks: np.ndarray | None = None) -> Several:
         """The `count` nearest centres of every row, or of the picked ones, by their exact costs."""
         picks = buffers.counting(rows.shape[0]) if picks is None else picks

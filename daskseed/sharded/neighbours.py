@@ -1,16 +1,13 @@
 """Each centre's nearest others, found through the groups of centres so that the work grows as k and not as k²."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from daskseed.kernels.norms import SQUARES
 from daskseed.kernels.rows import for_kernel
 from daskseed.kernels.several import Shortlists
 from daskseed.kernels.totals import members_of
 from daskseed.local.centers import cluster_centers
-from daskseed.search.centers import Centers
 from daskseed.search.threads import in_threads
 
 # A centre looks among this many times the neighbours that it wants.
@@ -20,6 +17,7 @@ _NEARBY_GROUPS = 512
 _LEAST_PROBES = 6
 _MOST_MEMBERS = 128
 _CENTERS_AT_ONCE = 1024
+_PAIRS_AT_ONCE = 2**19
 
 
 class CenterGroups(NamedTuple):
@@ -59,9 +57,15 @@ def find_neighbours(centers: np.ndarray, groups: CenterGroups, count: int) -> tu
     labels = np.repeat(np.arange(n_groups), np.diff(groups.starts))
     n_probes = min(n_groups, max(_LEAST_PROBES, -(-_SEARCH_FACTOR * count * n_groups // k)))
     n_listed = min(n_groups, max(_NEARBY_GROUPS, n_probes))
-    parts = np.array_split(np.arange(n_groups), -(-n_groups // _CENTERS_AT_ONCE))
-    nearest = partial(Centers(means, SQUARES).roughly_nearest, means, n_listed)
-    nearby = np.concatenate(in_threads(nearest, parts), dtype=np.int64)
+    every = np.arange(n_groups)
+
+    def groups_near(some: np.ndarray) -> np.ndarray:
+        shortlists = Shortlists(means, some, n_groups)
+        shortlists.offer(np.arange(len(some)), means, every)
+        return shortlists.nearest(n_listed)
+
+    parts = np.array_split(every, -(-(n_groups**2) // _PAIRS_AT_ONCE))
+    nearby = np.concatenate(in_threads(groups_near, parts), dtype=np.int64)
     neighbours = np.empty((k, count), np.int32)
     nearest_groups = np.empty(k, np.int32)
 

@@ -28,9 +28,9 @@ _LEAST_CANDIDATES = 32
 _WIDTHS_THAT_DOUBLE = (20, 200)
 
 # Rows that cost this many times the average are searched for among all the centres.
-# That may take this share of the work of measuring every row against its candidates.
+# That may take this many times the work of measuring every row against its candidates.
 _STRAY_FACTOR = 1.5
-_STRAY_WORK = 0.75
+_STRAY_WORK = 3
 
 _OVERSHOOT = 0.8
 

@@ -18,7 +18,7 @@ from daskseed.sharded.swaps import SPARED_NEIGHBOURS, State, Swaps, apply_swaps,
 
 # The lists of neighbours are renewed after so many steps, or once this share of the centres or cost is swapped.
 _STEPS_PER_LIST = 3
-_MOST_STALE = 0.01
+_MOST_STALE = 0.05
 _LEAST_CREEPING_ROWS = 12
 
 

@@ -16,7 +16,7 @@ from daskseed.sharded.groups import cost_cap
 from daskseed.sharded.sharding import Place
 
 # About this share of the clusters are tried for a split in each step, and at least so many.
-_TRIED_SHARE = 0.15
+_TRIED_SHARE = 0.25
 _LEAST_TRIED = 4
 
 

@@ -22,6 +22,7 @@ from daskseed.sharded.steps import StepReport
 SPARED_NEIGHBOURS = 3
 # At a `balance` of 1, lowering the imbalance k·Σ weight² / (Σ weight)² by 0.01 is worth so many per cent of the cost.
 BALANCE_WORTH = 3
+_MOST_DISCOUNT = 0.9  # of a usual row's cost; see `State.urges`
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +43,15 @@ class State:
 
     @property
     def urges(self) -> np.ndarray:
-        """What each unit of a cluster's weight adds to its cost, when clusters are drawn for splits."""
-        return 4 * self.penalty * np.maximum(self.weights - self.weights.mean(), 0)
+        """What each unit of a cluster's weight adds to its cost, when clusters are drawn for splits.
+
+        Halving a round cluster gains only about 1/d of its cost, so the rest of a usual row's cost is taken off.
+        What is left shows the clusters that hold several groups.
+        """
+        width = self.centers.shape[1]
+        row_costs = self.costs / self.weights
+        usual = np.minimum(np.quantile(row_costs, 0.25), row_costs) * min(width / (width + 1), _MOST_DISCOUNT)
+        return np.asarray(4 * self.penalty * np.maximum(self.weights - self.weights.mean(), 0) - usual)
 
     @property
     def objective(self) -> float:

@@ -185,3 +185,13 @@ def test_shards_that_are_formed_in_turns_give_the_same_bits(sharded, monkeypatch
     at_once = daskseed.seed(X, K, random_state=0)
     monkeypatch.setattr(sharding, "_MOST_PIECES", 50)
     np.testing.assert_array_equal(daskseed.seed(X, K, random_state=0), at_once)
+
+
+def test_many_small_groups_beside_large_ones_take_few_steps(sharded, monkeypatch):
+    rng, shares = np.random.default_rng(0), 1 / np.arange(1, 2001)
+    means = 3 * rng.standard_normal((2000, 128), np.float32)
+    X = means[rng.choice(2000, 100_000, p=shares / shares.sum())] + rng.standard_normal((100_000, 128), np.float32)
+    steps = []
+    monkeypatch.setattr(solver, "apply_swaps", lambda *given: steps.append(apply_swaps(*given)))
+    assert daskseed.inertia(X, daskseed.seed(X, 2000, random_state=0)) < daskseed.inertia(X, means)
+    assert len(steps) <= 10

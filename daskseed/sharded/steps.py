@@ -20,8 +20,8 @@ from daskseed.sharded.shelf import Part, in_place
 from daskseed.sharded.splits import Splits, find_splits
 
 _STRAY_GAIN = 0.9
-_CENTERS_PER_STRAY = 512
-_STRAYS_FOR_LAYOUT = 256
+_CENTERS_PER_STRAY = 32
+_STRAYS_FOR_LAYOUT = 2048
 _CROWDING = 0.5
 
 
@@ -143,7 +143,7 @@ def _reassign_costly_rows(
     """Search all the centres for some costly rows. The start may have parted them from the rest of their kind."""
     random = search.random.child(shard.number)
     count = math.ceil(search.stray_share * len(costs))
-    # Laying out many centres takes as long as searching them for hundreds of rows, so few shards search more rows.
+    # Laying out many centres takes as long as searching them for thousands of rows, so few shards search more rows.
     least = min(len(plan["centers"]) // _CENTERS_PER_STRAY, _STRAYS_FOR_LAYOUT)
     if not count or random.child("turn").uniforms(1)[0] * least > count:
         return

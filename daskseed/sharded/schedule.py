@@ -30,7 +30,8 @@ _WIDTHS_THAT_DOUBLE = (20, 200)
 # Rows that cost this many times the average are searched for among all the centres.
 # That may take this many times the work of measuring every row against its candidates.
 _STRAY_FACTOR = 1.5
-_STRAY_WORK = 3
+_STRAY_WORK = 12
+_MOST_STRAYS = 0.1  # of the rows
 
 _OVERSHOOT = 0.8
 
@@ -108,7 +109,7 @@ class Schedule:
         always = self.n_candidates // 4
         others = np.roll(np.arange(always, self.n_listed), (self.step - 1) * (always - self.n_candidates))
         ranks = np.concatenate([np.arange(always), others])
-        share = _STRAY_WORK * self.n_candidates / self._k * (self.n_listed < self._k)
+        share = min(_STRAY_WORK * self.n_candidates / self._k, _MOST_STRAYS) * (self.n_listed < self._k)
         stray_cost = _STRAY_FACTOR * state.cost / state.weights.sum()
         sure_cost = cost_to_try(state.costs + state.weights * state.urges)
         return Search(

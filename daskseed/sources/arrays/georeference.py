@@ -72,7 +72,7 @@ def pixel_areas(source: Source) -> np.ndarray | None:
     edges = transform.f + transform.e * np.arange(shape[y] + 1)
     heights = np.diff(to_equal_area(0 * edges, np.clip(edges, -90, 90) if crs.is_geographic else edges)[1])
     areas = np.abs(heights * to_equal_area(transform.a, 0)[0]) / 1e6
-    return np.expand_dims(areas, [axis for axis in range(len(shape)) if axis != y])
+    return np.expand_dims(areas, tuple(axis for axis in range(len(shape)) if axis != y))
 
 
 def _unit(coordinate: Any, crs: Any) -> float:

@@ -121,7 +121,7 @@ def step_memory(settings):
     path = grouped_store(settings.scratch / "memory.zarr", 500_000, width=128)
     peaks = []
     for k in (2, 2, 10_000):  # the first call loads the kernels
-        model = daskseed.KMeans(k, init=grouped_rows(k, width=128), max_iter=1)
+        model = daskseed.KMeans(k, init=grouped_rows(k, width=128), max_iter=1, tol=0)  # keeps no sample
         tracemalloc.start()
         with warnings.catch_warnings(action="ignore"):
             took, _ = timed(partial(model.fit, path))

@@ -106,7 +106,15 @@ class FittedMethods:
             Passed to fsspec, for a URL. By default, one in the data's own bucket has the data's.
         """
         self._model.write_labels(
-            X, path, distances, n_nearest, grouped, features, partitioned, overwrite, storage_options
+            X,
+            path,
+            distances=distances,
+            n_nearest=n_nearest,
+            grouped=grouped,
+            features=features,
+            partitioned=partitioned,
+            overwrite=overwrite,
+            storage_options=storage_options,
         )
 
     def deduplicate(

@@ -151,6 +151,7 @@ class Model:
         self,
         X: Any,
         path: str | os.PathLike[str],
+        *,
         distances: bool = False,
         n_nearest: int | None = None,
         grouped: bool = False,

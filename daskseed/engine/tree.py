@@ -127,10 +127,8 @@ class _Tree(Generic[S]):
         scheduler: Scheduler,
         advance: Advance,
     ) -> None:
-        self.fan_in = budget.fan_in(reduction.summary_bytes, reduction.max_fan_in)
-        self.tasks = ReadTasks(
-            reduction, loader.for_tasks(), _REMOTE_OVERLAP if loader.source.remote else 1, self.fan_in
-        )
+        fan_in = budget.fan_in(reduction.summary_bytes, reduction.max_fan_in)
+        self.tasks = ReadTasks(reduction, loader.for_tasks(), _REMOTE_OVERLAP if loader.source.remote else 1, fan_in)
         self.loader = loader
         self.offsets = offsets
         self.scheduler = scheduler
@@ -144,7 +142,7 @@ class _Tree(Generic[S]):
 
     def check_fit(self, groups: Sequence[Sequence[int]]) -> None:
         block_bytes = math.ceil(self.loader.block_bytes) * min(self.tasks.overlap, len(groups[0]))
-        merge_bytes = (min(self.fan_in, len(groups)) + 1) * self.tasks.reduction.summary_bytes
+        merge_bytes = (min(self.tasks.fan_in, len(groups)) + 1) * self.tasks.reduction.summary_bytes
         if max(block_bytes, merge_bytes) > _SURELY_FITS:
             check_fit(self.scheduler.workers(), self.loader.source.plan.largest, block_bytes, len(groups), merge_bytes)
 
@@ -168,8 +166,8 @@ class _Tree(Generic[S]):
             result: Partial[S] = self.scheduler.compute(_with_sources(graph, self.loader), root, leaves, self.advance)
             return result
         span = 1
-        while span * self.fan_in < len(groups):
-            span *= self.fan_in
+        while span * self.tasks.fan_in < len(groups):
+            span *= self.tasks.fan_in
         subtrees = (self.reduce(groups[start : start + span]) for start in range(0, len(groups), span))
         return self.tasks.merge(*subtrees)
 
@@ -193,8 +191,8 @@ class _Tree(Generic[S]):
         while len(level) > 1:
             below = level
             level = []
-            for start in range(0, len(below), self.fan_in):
+            for start in range(0, len(below), self.tasks.fan_in):
                 key = (merging, len(graph))
-                graph[key] = Task(key, ReadTasks.merge, shared, *map(TaskRef, below[start : start + self.fan_in]))
+                graph[key] = Task(key, ReadTasks.merge, shared, *map(TaskRef, below[start : start + self.tasks.fan_in]))
                 level.append(key)
         return level[0]

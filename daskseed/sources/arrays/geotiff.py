@@ -258,8 +258,7 @@ def open_geotiff(files: Sequence[File], options: Options) -> Source:
     def source_of(places: Sequence[int]) -> Source:
         check_not_empty(1, len(places))
         arrays = []
-        # Consecutive bands of one file are read together, if they have one type and no-data value. In a VRT they may
-        # not.
+        # Consecutive bands of one file are read together, unless a VRT gives them other types or no-data.
         for _, alike in itertools.groupby(places, kinds.__getitem__):
             run = list(alike)
             file = files[described[run[0]][0]]

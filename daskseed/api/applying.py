@@ -31,6 +31,8 @@ def open_like(
         unused = unused - {"weight"} | set(_FINDING if _is_bare(X) else ())
         return _matched(open_dataset(X, given, features.without_options(unused)), features, what)
     X = open_dataset(X, given)
+    if features.before_map and X.source.schema.is_mapped and X.reopen:
+        X = X.reopen(features.without_options(unused))
     unused |= set(features.reading).difference(_MEANING)
     unused |= {"component", "columns"} if X.options.given & {"component", "columns"} else set()
     unused |= {"missing"} if features.reading.get("missing") == "raise" == X.source.missing else set()
@@ -83,4 +85,5 @@ def _matched(data: Dataset, features: Features, what: str) -> Dataset:
         weights = np.array([own[name] for name in source.schema.columns or ()])
     matched = Dataset(source, options, weights, like)
     matched.reopen = data.reopen
+    matched.before_map = data.before_map
     return matched

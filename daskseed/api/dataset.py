@@ -62,6 +62,7 @@ class Dataset:
         self.options = options or Options()
         self.feature_weights = feature_weights
         self.reopen: Callable[[Features], Dataset] | None = None  # with what a model remembers, too
+        self.before_map: Features | None = None
         self.sample = sample  # if the rows are those of one
         self._like = like  # the features of the model or sample that the data is opened for
         # Each of these costs a read, so it is kept once it is known.
@@ -304,7 +305,7 @@ class Dataset:
 
     def _learn(self, job: Job) -> Features:
         source = job.source
-        features = Features.of(source, self.options)
+        features = replace(Features.of(source, self.options), before_map=self.before_map)
         known = self._like.kept if self._like and self._like.kept is not None else self._kept
         moments = None
         if self.options.missing == "impute":

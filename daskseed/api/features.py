@@ -16,6 +16,7 @@ from daskseed.sources.source import Source
 
 SCALING_NOTE = "daskseed_scaling"
 """The attribute in which named centres say how their data was scaled."""
+_BEFORE_MAP = "before_map."
 _REMEMBERED = ("component", "feature_dim", "nodata", "absent_chunks", "missing", *TABLE_OPTIONS, *CSV_OPTIONS)
 
 
@@ -75,6 +76,7 @@ class Features:
     is_known: bool = True  # False for bare centres: then the data that they are applied to says how it is scaled
     is_weighted: bool = False  # by `sample_weight`
     is_mapped: bool = False  # by `Dataset.map`, whose function no file holds
+    before_map: "Features | None" = None  # of the function's rows, if they were read or prepared in any special way
     marks: tuple[str, ...] = ()  # of the data that has been taken in
 
     @staticmethod
@@ -99,7 +101,8 @@ class Features:
         )
 
     def without_options(self, names: Collection[str]) -> "Features":
-        return replace(self, reading={name: value for name, value in self.reading.items() if name not in names})
+        reading = {name: value for name, value in self.reading.items() if name not in names}
+        return replace(self, reading=reading, before_map=self.before_map and self.before_map.without_options(names))
 
     def with_marks(self, marks: Sequence[str], name: str, what: str) -> "Features":
         """These features, once the rows with these marks have been taken in."""
@@ -109,6 +112,12 @@ class Features:
                 "pass only what is new."
             )
         return replace(self, marks=(*self.marks, *marks))
+
+    @property
+    def is_prepared(self) -> bool:
+        """Whether the data itself has decided how its rows are measured."""
+        own = self.scaling is not None or self.kept is not None or self.fill is not None
+        return own or (self.before_map is not None and self.before_map.is_prepared)
 
     @property
     def names(self) -> tuple[str, ...] | None:
@@ -157,6 +166,8 @@ class Features:
                 "the samples have another scaling each, or other means for gaps; list the first beside the second's "
                 "data, which is then scaled as the first."
             )
+        if any(each.before_map and each.before_map.is_prepared for each in (self, other)):
+            (self.before_map or Features(0)).check_same(other.before_map or Features(0))
 
     def check_weighted(self, is_weighted: bool, what: str) -> None:
         """Refuse to add rows of weight 1 to those that had weights of their own."""
@@ -177,6 +188,8 @@ class Features:
         content |= {"kept": self.kept, "fill": self.fill, "reading": self.reading, "is_known": self.is_known}
         content |= {"is_weighted": self.is_weighted, "is_mapped": self.is_mapped, "marks": self.marks}
         content |= vars(self.scaling) if self.scaling else {}
+        if self.before_map:
+            content |= {_BEFORE_MAP + name: value for name, value in self.before_map.content().items()}
         if axes := self.axes:
             content["axes"] = [axes.name, axes.sizes, {name: dims for name, (dims, _) in axes.coordinates.items()}]
             content |= {f"coordinate.{i}": values for i, (_, values) in enumerate(axes.coordinates.values())}
@@ -195,6 +208,8 @@ class Features:
             features = replace(features, axes=Axes(name, sizes, coordinates))
         scaling = Scaling(content["offset"], content["scale"]) if "scale" in content else None
         later = {name: content[name] for name in ("reading", "is_known", "is_weighted", "is_mapped") if name in content}
+        inner = {name.removeprefix(_BEFORE_MAP): content[name] for name in content if name.startswith(_BEFORE_MAP)}
+        later["before_map"] = Features.from_content(inner, 0) if inner else None
         return replace(features, scaling=scaling, marks=tuple(content.get("marks", ())), **later)
 
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from daskseed.api.applying import open_like
 from daskseed.api.dataset import Dataset
+from daskseed.api.features import Features
 from daskseed.engine.job import Job, Purpose
 from daskseed.errors import ArgumentError, ArgumentTypeError, DataError
 from daskseed.kernels.rows import stack
@@ -47,7 +50,16 @@ def map_dataset(data: Dataset, f: Any, columns: Sequence[str] | None) -> Dataset
     schema = replace(new.schema, piece_sources=tuple(mapped(piece, own, example, names) for piece in pieces))
     # Of the options, only that of the weights still says something about the new rows.
     options = Options(weight=data.options.weight, given=data.options.given & {"weight"})
-    return Dataset(replace(new, schema=schema), options)
+    dataset = Dataset(replace(new, schema=schema), options)
+    before = data.features(job)
+    dataset.before_map = before if before.is_prepared or before.reading or before.before_map else None
+    dataset.reopen = partial(_map_like, data, f, columns)
+    return dataset
+
+
+def _map_like(data: Dataset, f: Any, columns: Sequence[str] | None, like: Features) -> Dataset:
+    """The function gets rows that are read and prepared as those of a model were."""
+    return map_dataset(open_like(data, like.before_map, {}) if like.before_map else data, f, columns)
 
 
 def _some_rows(job: Job) -> Any:

@@ -188,7 +188,7 @@ def _open_pieces(
         elif isinstance(item, Dataset):
             if set(each) - {"missing"}:
                 raise _read_already()
-            pieces.append(item.reopen(like) if like and like.reading and item.reopen else item)
+            pieces.append(item.reopen(like) if like and (like.reading or like.before_map) and item.reopen else item)
         else:
             is_stored = is_path(item) or isinstance(item, list)
             pieces.append(open_dataset(item, each | {"storage_options": storage_options if is_stored else None}, like))
@@ -206,6 +206,7 @@ def _open_pieces(
     source = sources[0] if len(sources) == 1 and isinstance(items[0], Dataset) else concatenated(sources)
     weights = open_feature_weights(whole["feature_weight"], sources[0]) if "feature_weight" in whole else None
     dataset = Dataset(source, options, first.feature_weights if weights is None else weights)
+    dataset.before_map = first.before_map if len(pieces) == 1 else None  # several may each have their own scaling
     dataset.reopen = partial(_open_pieces, items, given, storage_options)
     return dataset
 
@@ -214,7 +215,7 @@ def _beside_a_sample(piece: Dataset) -> Dataset:
     """A sample's rows keep their weights, so every other row needs one too."""
     if piece.sample is not None:
         features = piece.sample.features
-        if features.scaling is not None or features.kept is not None or features.fill is not None:
+        if features.is_prepared:
             raise ArgumentError(
                 "the sample was scaled or filled in for its own data; join the two with daskseed.sample([old, new])."
             )

@@ -79,3 +79,24 @@ def test_a_function_that_breaks_the_rules_is_named(X):
         daskseed.inertia(daskseed.read(X).map(lambda rows: rows[:, : 1 + (len(rows) > 256)]), [[0]])
     with pytest.raises(DataError, match="NaN"):
         daskseed.inertia(daskseed.read(X).map(lambda rows: np.where(rows > 0, rows, np.nan)), X[:1])
+
+
+@pytest.mark.parametrize("outer", [{}, {"standardize": True}])
+@pytest.mark.parametrize("repeated", [{}, {"standardize": True, "missing": "impute"}])
+def test_a_model_remembers_how_the_rows_were_prepared_for_the_function(X, tmp_path, outer, repeated):
+    table = frame(X).mask(np.random.default_rng(0).random(X.shape) < 0.05)
+    fitted = daskseed.read(table, standardize=True, missing="impute").map(np.tanh)
+    model = daskseed.KMeans(5, random_state=0).fit(daskseed.read(fitted, **outer))
+    model.save(tmp_path / "model")
+    is_one = model.labels_ == 0
+    later = daskseed.read(table[is_one].iloc[:, ::-1], **repeated).map(np.tanh)
+    assert not daskseed.KMeans.load(tmp_path / "model").predict(daskseed.read(later, **outer)).any()
+
+
+def test_samples_that_were_scaled_apart_before_the_function_do_not_merge(X):
+    first, second = (daskseed.read(part, standardize=True).map(np.tanh) for part in (X, X[:2000] + 1))
+    with pytest.raises(MismatchError, match="another scaling"):
+        daskseed.seed([daskseed.sample(first, 3), daskseed.sample(second, 3)], 3)
+    merged = daskseed.sample([daskseed.sample(first, 3), second], 3)
+    expected = np.tanh(StandardScaler().fit(X).transform(np.r_[X, X[:2000] + 1]))
+    np.testing.assert_allclose(np.average(merged.rows, 0, merged.weights), expected.mean(axis=0), atol=1e-4)

@@ -255,17 +255,19 @@ class Dataset:
         """In a table, such a column is more likely a mistake."""
         return self.source.skips_missing and self.source.nonzeros is None and not self.source.schema.is_table
 
-    def marks(self, job: Job, may_look: bool) -> tuple[str, ...]:
+    def marks(self, may_look: bool) -> tuple[str, ...]:
         """What tells these rows from others, so that none is taken in twice. Rows in memory have no marks.
 
         A file is known by its place, size and time. A store has no such signs; it `may_look` at a few of its rows.
         """
         if self.sample is not None:
             return self.sample.marks
-        origin = self.source.origin
-        places: list[Any] = [(file.real_name, file.size, file.version) for file in origin.files]
-        if not places and origin.location and may_look:
-            places = [(address(origin.location), job.n_rows, spot_check(job))]
+        places: list[Any] = []
+        for piece in self.source.schema.piece_sources or (self.source,):
+            origin = piece.origin
+            places += [(file.real_name, file.size, file.version) for file in origin.files]
+            if not origin.files and origin.location and may_look:
+                places.append((address(origin.location), piece.n_rows, spot_check(Job(replace(piece, missing="skip")))))
         choice = (self.options.component, plain_filters(self.options.filters))
         return tuple(f"{Randomness(0).child(place, choice).key:x}" for place in places)
 

@@ -165,7 +165,7 @@ class Estimator(FittedMethods):
             assert run.best is not None
             features = data.features(job)
             is_weighted = features.is_weighted or sample_weight is not None
-            features = replace(features, marks=data.marks(job, may_look=False), is_weighted=is_weighted)
+            features = replace(features, marks=data.marks(may_look=False), is_weighted=is_weighted)
             self._take(run.best, run.n_iter, job, features)
             if with_labels:
                 self._take_labels(run.best, job)
@@ -222,7 +222,7 @@ class Estimator(FittedMethods):
         job, data = old.open_job(X, Purpose.FIT, sample_weight)
         old.features.check_weighted(sample_weight is not None or data.source.weights is not None, "model")
         features = old.features if old.features.is_known else data.features(job)
-        features = features.with_marks(data.marks(job, may_look=True), data.source.origin.name, "model")
+        features = features.with_marks(data.marks(may_look=True), data.source.origin.name, "model")
         features = replace(features, is_weighted=features.is_weighted or sample_weight is not None)
         revisions = self._revisions
         before = center_points(job, old.centers)

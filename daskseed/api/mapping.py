@@ -48,8 +48,9 @@ def map_dataset(data: Dataset, f: Any, columns: Sequence[str] | None) -> Dataset
     new = mapped(source, own, example, names)
     pieces = [data.prepared(Job(piece)).source for piece in source.schema.piece_sources]
     schema = replace(new.schema, piece_sources=tuple(mapped(piece, own, example, names) for piece in pieces))
-    # Of the options, only that of the weights still says something about the new rows.
-    options = Options(weight=data.options.weight, given=data.options.given & {"weight"})
+    # Of the options, only that of the weights still applies. The other two tell these rows from others in their file.
+    old = data.options
+    options = Options(old.component, weight=old.weight, filters=old.filters, given=old.given & {"weight"})
     dataset = Dataset(replace(new, schema=schema), options)
     before = data.features(job)
     dataset.before_map = before if before.is_prepared or before.reading or before.before_map else None

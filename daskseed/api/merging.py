@@ -28,7 +28,7 @@ def sample_of(job: Job, data: Dataset, k: int, size: int | None, is_added: bool 
     rows, weights, size = draw_rows(job, k, size)
     is_whole = job.n_rows <= size
     if data.sample is None:
-        features = replace(data.features(job), marks=data.marks(job, is_added), is_weighted=is_weighted(job, data))
+        features = replace(data.features(job), marks=data.marks(is_added), is_weighted=is_weighted(job, data))
         return Sample(rows, weights, k, job.space.metric, job.n_rows, features, is_whole, size)
     return replace(data.sample, rows=rows, weights=weights, k=k, size=size, is_whole=is_whole and data.sample.is_whole)
 

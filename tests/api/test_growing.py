@@ -234,3 +234,17 @@ def test_batches_give_the_mode_of_all_the_rows(form, tmp_path):
     X = np.random.default_rng(0).poisson(np.linspace([0, 9, 0.1], [9, 0, 0.2], 20_000) ** 0.5).astype(float)
     (center,) = in_batches(form(X), tmp_path, metric="manhattan", center="mode").cluster_centers_
     assert center.tolist() == [np.bincount(column).argmax() for column in X.T.astype(int)]
+
+
+def test_rows_are_known_again_in_a_list_of_stores_and_after_a_function(tmp_path):
+    stores = [write_zarr(tmp_path / f"{day}.zarr", X[day:1000:2], chunks=(100, 6)) for day in (0, 1)]
+    model = daskseed.KMeans(2).fit(X[-100:]).partial_fit(stores)
+    with pytest.raises(MismatchError, match="already"):
+        model.partial_fit(stores[1])
+
+    frame(X[:100]).assign(day=["a", "b"] * 50).to_parquet(tmp_path / "days.parquet")
+    days = [daskseed.read(tmp_path / "days.parquet", filters=[("day", "==", day)]).map(np.tanh) for day in "ab"]
+    model = daskseed.KMeans(2).fit(days[0]).partial_fit(days[1])
+    assert model.cluster_sizes_.sum() == 100
+    with pytest.raises(MismatchError, match="already"):
+        model.partial_fit(days[1])

@@ -57,7 +57,7 @@ def _is_bare(X: Any) -> bool:
 
 
 def _matched(data: Dataset, features: Features, what: str) -> Dataset:
-    if features.is_mapped and not data.source.schema.is_mapped and data.sample is None:
+    if features.is_mapped and not (data.source.schema if data.sample is None else data.sample.features).is_mapped:
         raise MismatchError(
             f"the {what} was made from rows that went through Dataset.map, and holds no code; "
             "pass daskseed.read(...).map(f), with the same function."

@@ -255,6 +255,13 @@ class Dataset:
         """In a table, such a column is more likely a mistake."""
         return self.source.skips_missing and self.source.nonzeros is None and not self.source.schema.is_table
 
+    @property
+    def has_weights(self) -> bool:
+        """Whether the user gave the rows weights. Those of a sample have some in any case."""
+        if self.sample is None:
+            return self.source.weights is not None
+        return self.sample.features.is_weighted or "weight" in self.sample.features.reading
+
     def marks(self, may_look: bool) -> tuple[str, ...]:
         """What tells these rows from others, so that none is taken in twice. Rows in memory have no marks.
 

@@ -158,6 +158,8 @@ class Features:
         if self.columns != other.columns or self.width != other.width or not _are_equal(self.kept, other.kept):
             mine, theirs = (listing(each.kept_columns or ()) or f"{each.width} without names" for each in (self, other))
             raise MismatchError(f"the samples have other columns: {mine}, and {theirs}; sample the same ones.")
+        if self.is_mapped != other.is_mapped:
+            raise MismatchError("only one of the samples is of rows that went through Dataset.map; map both alike.")
         mine_scaled, theirs_scaled = (
             [*vars(each.scaling).values()] if each.scaling else None for each in (self, other)
         )

@@ -220,7 +220,7 @@ class Estimator(FittedMethods):
                 "n_clusters or metric has changed since the model was fitted; call fit to start afresh."
             )
         job, data = old.open_job(X, Purpose.FIT, sample_weight)
-        old.features.check_weighted(sample_weight is not None or data.source.weights is not None, "model")
+        old.features.check_weighted(sample_weight is not None or data.has_weights, "model")
         features = old.features if old.features.is_known else data.features(job)
         features = features.with_marks(data.marks(may_look=True), data.source.origin.name, "model")
         features = replace(features, is_weighted=features.is_weighted or sample_weight is not None)

@@ -49,8 +49,8 @@ def open_items(X: Any) -> list[Dataset]:
         if other.metric != first.metric:
             raise MismatchError(f'the samples have the metrics "{first.metric}" and "{other.metric}"; use one.')
     new = [open_like(item, first.features, {}, "sample") for item in items if not is_sample(item)]
-    for data in new:
-        first.features.check_weighted(data.source.weights is not None, "sample")
+    for data in samples + new:
+        first.features.check_weighted(data.has_weights, "sample")
     return samples + new
 
 

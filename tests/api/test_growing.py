@@ -248,3 +248,18 @@ def test_rows_are_known_again_in_a_list_of_stores_and_after_a_function(tmp_path)
     assert model.cluster_sizes_.sum() == 100
     with pytest.raises(MismatchError, match="already"):
         model.partial_fit(days[1])
+
+
+@pytest.mark.parametrize("cause", ["Dataset.map", "no weights"])
+def test_a_sample_is_held_to_the_same_rules_as_its_data(cause):
+    rows = X[:100]
+    first = (
+        daskseed.sample(daskseed.read(rows).map(np.tanh), 3)
+        if cause == "Dataset.map"
+        else daskseed.sample(rows, 3, sample_weight=np.full(100, 1e3))
+    )
+    plain = daskseed.sample(rows + 1, 3)
+    with pytest.raises(MismatchError, match=cause):
+        daskseed.seed([first, plain], 3)
+    with pytest.raises(MismatchError, match=cause):
+        daskseed.KMeans(3).fit(first).partial_fit(plain)

@@ -62,6 +62,7 @@ def _matched(data: Dataset, features: Features, what: str) -> Dataset:
             f"the {what} was made from rows that went through Dataset.map, and holds no code; "
             "pass daskseed.read(...).map(f), with the same function."
         )
+    _check_order_is_known(data, features, what)
     options = data.options
     weights = data.feature_weights
     by_name = options.match == "name"
@@ -87,3 +88,17 @@ def _matched(data: Dataset, features: Features, what: str) -> Dataset:
     matched.reopen = data.reopen
     matched.before_map = data.before_map
     return matched
+
+
+def _check_order_is_known(data: Dataset, features: Features, what: str) -> None:
+    """Where positions only change the order of the columns, nothing tells the data as it was from the result."""
+    picks = features.reading.get("columns", ())
+    width = data.source.stored_width or data.source.width
+    if features.names or data.sample is not None or "columns" in data.options.given or len(picks) != width:
+        return
+    in_order = list(range(width))
+    if all(type(pick) is int and -width <= pick < width for pick in picks) and [p % width for p in picks] != in_order:
+        raise MismatchError(
+            f"the {what} was made with columns={picks}, and this data could be in either order; "
+            f"pass that to daskseed.read again, or columns={in_order} if it is in the {what}'s order already."
+        )

@@ -100,8 +100,8 @@ class Model:
     def serve(self, X: Any, distances: bool, n_nearest: int | None) -> Any:
         """`predict` of a small array that needs no preparing, without a job. None if it needs one."""
         features = self.features
-        is_plain = features.kept is None and features.fill is None and "nodata" not in features.reading
-        is_plain &= not features.is_mapped
+        is_plain = features.kept is None and features.fill is None and not features.is_mapped
+        is_plain &= "nodata" not in features.reading and (bool(features.names) or "columns" not in features.reading)
         if not (is_plain and type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS and 0 < X.size <= _SERVED):
             return None
         space = replace(METRICS[self.metric], scaling=features.scaling)

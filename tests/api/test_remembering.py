@@ -122,3 +122,13 @@ def test_every_option_refuses_a_value_of_another_kind(option):
 def test_standardize_is_true_or_false(value):
     with pytest.raises(ArgumentError, match="not True or False"):
         daskseed.read(TABLE, standardize=value)
+
+
+def test_columns_that_were_only_put_in_another_order_are_not_guessed():
+    np.save("x.npy", X)
+    model = daskseed.KMeans(3).fit(daskseed.read(X, columns=[2, 0, 1]))
+    for data, columns in ((X, [2, 0, 1]), (X[:, [2, 0, 1]], [0, 1, 2])):
+        np.testing.assert_array_equal(model.predict(daskseed.read(data, columns=columns)), model.labels_)
+    for data in (X, "x.npy"):
+        with pytest.raises(MismatchError, match="either order"):
+            model.predict(data)

@@ -72,7 +72,7 @@ def _matched(data: Dataset, features: Features, what: str) -> Dataset:
             f"the {what} was made from data that was not scaled, and has no other scaling; leave out {option}."
         )
     if data.sample is not None:
-        names = features.kept_columns or features.numbered if by_name else None
+        names = features.of_kept(features.names) if by_name else None
         source = match_features(data.source, names, features.width if features.kept is None else len(features.kept))
         return Dataset(source, options, weights, features if features.is_known else data.sample.features, data.sample)
     like: Features | None = features

@@ -125,7 +125,10 @@ class Features:
 
     @property
     def kept_columns(self) -> tuple[str, ...] | None:
-        return self.columns if self.columns is None or self.kept is None else tuple(self.columns[j] for j in self.kept)
+        return self.of_kept(self.columns)
+
+    def of_kept(self, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        return names if names is None or self.kept is None else tuple(names[j] for j in self.kept)
 
     def whole(self, rows: np.ndarray) -> np.ndarray:
         """Rows of the kept features, with NaN for the others."""

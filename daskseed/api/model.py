@@ -201,7 +201,7 @@ class Model:
         found = job.read(read)
 
         weights = np.where(found.weights > 0, found.weights, np.nan)[:, None]
-        names = schema.columns or range(job.source.width)
+        names = schema.columns or (range(job.source.width) if self.features.kept is None else self.features.kept)
         totals = {"size": found.sizes, "weight": found.weights}
         totals |= ({"area_km2": found.areas} if maps else {}) | {"cost": found.costs}
         parts = [

@@ -108,7 +108,7 @@ class Sample:
     def dataset(self, origin: Origin | None = None) -> Dataset:
         source = open_source(self.rows, Options())
         assert isinstance(source, Source)
-        schema = Schema(self.features.kept_columns, self.features.numbered)
+        schema = Schema(self.features.kept_columns, self.features.of_kept(self.features.numbered))
         source = replace(source, kind="sample", weights=self.weights, schema=schema, origin=origin or Origin())
         return Dataset(source, like=self.features, sample=self)
 

@@ -132,3 +132,11 @@ def test_columns_that_were_only_put_in_another_order_are_not_guessed():
     for data in (X, "x.npy"):
         with pytest.raises(MismatchError, match="either order"):
             model.predict(data)
+
+
+def test_features_without_names_keep_their_numbers_beside_an_empty_one():
+    data = daskseed.read(pd.DataFrame(X * [1, np.nan, 1]), missing="impute")
+    sample = daskseed.sample(data, 3)
+    model = daskseed.KMeans(3).fit(sample)
+    np.testing.assert_array_equal(model.predict(sample), model.labels_)
+    np.testing.assert_allclose(model.describe(data)["mean_2"], model.named_centers()[2], atol=1e-4)

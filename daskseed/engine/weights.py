@@ -38,6 +38,7 @@ def _drawable(block: Block, may_be_missing: bool) -> np.ndarray:
 
 class _Total(NamedTuple):
     weight: float
+    heaviest: float
     digest: int  # a block's share of a digest that no chunking changes
 
 
@@ -48,7 +49,7 @@ class _Totals(ListReduction[_Total]):
     def summarize(self, block: Block) -> list[_Total]:
         weights = self.weights_of(block)
         digest = row_digests(weights[None], int(block.row_indices[0]))[0]
-        return [_Total(float(np.cumsum(weights)[-1]), int(digest))]
+        return [_Total(float(np.cumsum(weights)[-1]), float(weights.max()), int(digest))]
 
 
 @dataclass
@@ -97,6 +98,10 @@ class Weights:
 
     def total(self, n_rows: int) -> float:
         return float(n_rows) if self.source is None else sum(total.weight for total in self._totals)
+
+    @property
+    def heaviest(self) -> float:
+        return 1.0 if self.source is None else max(total.heaviest for total in self._totals)
 
     @property
     def digest(self) -> int | None:

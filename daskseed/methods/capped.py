@@ -74,8 +74,19 @@ class _Border(NamedTuple):
     room: np.ndarray  # for them, in each cluster
 
 
+def _fits(weight: float, cap: float) -> bool:
+    """Thirty weights of 0.1 fit under a cap of 3, though their sum rounds up."""
+    return weight * (1 - 1e-12) <= cap
+
+
+def _equal_cap(job: Job, k: int, weight: float) -> float:
+    """Rows cannot be cut, so a cluster may exceed the mean by most of one. Without weights, that is ceil(n / k)."""
+    cap = (weight + (k - 1) * job.weights.heaviest) / k
+    return cap if job.weights.source else math.floor(cap)
+
+
 def check_cap(max_size: float, k: int, weight: float) -> None:
-    if k * max_size < weight * (1 - 1e-12):
+    if not _fits(weight, k * max_size):
         raise ArgumentError(
             f"max_size={max_size:.12g} leaves {k:,} clusters no room for all the rows; "
             f"use max_size >= {math.ceil(weight / k)}."
@@ -97,7 +108,7 @@ def capped(
         step, now = measured(job, run.centers, run.reads, read(reduction))
         now = replace(now, prices=prices)
         weight = float(now.weights.sum())
-        cap = math.ceil(weight / k * (1 - 1e-12)) if options.max_size == math.inf else options.max_size
+        cap = _equal_cap(job, k, weight) if options.max_size == math.inf else options.max_size
         check_cap(cap, k, weight)
         # The next read looks closest at the clusters that are likely to be too large then.
         if margin := _margin(now, cap):
@@ -112,7 +123,7 @@ def capped(
         gain = min(gain, run.last_cost - now.cost) if run.reads > 2 else gain
         is_flat = gain <= (_LEAST_GAIN if options.settles else options.tol) * now.cost and now.weights.all()
         least_largest = min(least_largest, now.weights.max())
-        if (run.pricing_reads or k == 1 == run.reads) and now.weights.max() <= cap:
+        if (run.pricing_reads or k == 1 == run.reads) and _fits(now.weights.max(), cap):
             ending = "max_iter" if run.reads >= options.max_iter else "converged"
             yield replace(run, best=now, ending=ending), replace(now, labels=None)
             return

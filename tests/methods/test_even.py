@@ -92,7 +92,9 @@ def test_no_cluster_exceeds_the_cap(seed, small_blocks, monkeypatch):
     metric = "cosine" if seed % 5 == 4 else "euclidean"
     model = daskseed.KMeans(k, max_size=max_size, metric=metric, effort=0.3, random_state=seed)
     labels = model.fit(X, sample_weight=weights).labels_
-    assert np.bincount(labels, weights).max() <= (np.ceil(mean) if max_size == "equal" else max_size)
+    assert np.bincount(labels, weights).max() <= (
+        mean + (1 if weights is None else weights.max()) - 1e-9 if max_size == "equal" else max_size
+    )
     np.testing.assert_array_equal(labels[: len(X) // 50], labels[-(len(X) // 50) :])
     table = oracles.costs(X, model.cluster_centers_, metric)
     own = table[np.arange(len(X)), labels]
@@ -186,3 +188,18 @@ def test_a_resumed_fit_under_a_cap_is_the_unbroken_one(tmp_path, monkeypatch):
         daskseed.KMeans(**options, checkpoint=tmp_path / "state", callback=lambda *_: 1 / 0).fit(X)
     resumed = daskseed.KMeans(**options, checkpoint=tmp_path / "state").fit(X)
     np.testing.assert_array_equal(resumed.prices_, daskseed.KMeans(**options).fit(X).prices_)
+
+
+@pytest.mark.parametrize(("k", "max_size"), [(1, "equal"), (1, 6), (2, 3), (4, "equal")])
+def test_a_cap_is_met_though_the_sum_of_the_weights_rounds_up(k, max_size):
+    model = daskseed.KMeans(k, max_size=max_size, random_state=0).fit(skewed(0, 60, 2), sample_weight=np.full(60, 0.1))
+    assert model.cluster_sizes_.tolist() == [60 // k] * k
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_equal_clusters_do_not_depend_on_the_unit_of_the_weights(seed):
+    rng = np.random.default_rng(seed)
+    k = rng.integers(2, 12)
+    weights = rng.uniform([1, 0.5, 0][seed % 3], 1, 2000) * 10.0 ** [-4, 3][seed % 2]
+    model = daskseed.KMeans(k, max_size="equal", random_state=seed).fit(skewed(seed, 2000, 3), sample_weight=weights)
+    assert np.bincount(model.labels_, weights).max() < weights.sum() / k + weights.max()

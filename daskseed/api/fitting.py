@@ -156,7 +156,9 @@ class Estimator(FittedMethods):
                 settings |= {"sample_size": self.sample_size and int(self.sample_size), **vars(options)}
                 settings |= {"effort": seed_options.get("effort"), "balance": options.balance or None}
                 settings |= {"max_size": None if options.max_size is None else str(options.max_size)}
-                del settings["max_iter"], settings["settles"]  # a run can go on from where these stopped it
+                del settings["settles"]
+                if options.max_size is None:  # under a cap the centres come to rest at the last step, for good
+                    del settings["max_iter"]
                 checkpoint = Checkpoint(job.source.origin.beside(path), job, settings, options.max_iter)
             run = fit(
                 job, k, start.function, n_init, options, self._printing if self.verbose else self.callback, checkpoint

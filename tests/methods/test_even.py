@@ -203,3 +203,11 @@ def test_equal_clusters_do_not_depend_on_the_unit_of_the_weights(seed):
     weights = rng.uniform([1, 0.5, 0][seed % 3], 1, 2000) * 10.0 ** [-4, 3][seed % 2]
     model = daskseed.KMeans(k, max_size="equal", random_state=seed).fit(skewed(seed, 2000, 3), sample_weight=weights)
     assert np.bincount(model.labels_, weights).max() < weights.sum() / k + weights.max()
+
+
+def test_more_steps_are_not_promised_to_a_fit_that_has_met_its_cap(tmp_path):
+    X, options = skewed(0, 500, 2), {"max_size": "equal", "checkpoint": tmp_path / "state"}
+    with pytest.warns(UserWarning, match="max_iter"):
+        daskseed.KMeans(4, max_iter=1, **options).fit(X)
+    with pytest.raises(ValueError, match="max_iter=1, not 300; delete it"):
+        daskseed.KMeans(4, **options).fit(X)

@@ -20,7 +20,7 @@ from daskseed.api.arguments import (
 from daskseed.api.dataset import Dataset
 from daskseed.api.features import Features
 from daskseed.api.fitted import FittedMethods
-from daskseed.api.inits import resolve_init
+from daskseed.api.inits import own_seed, resolve_init
 from daskseed.api.jobs import center_points, check_k, finish, run_job
 from daskseed.api.model import Model
 from daskseed.api.model_file import given_centers, load_model, restore_fitted, save_model
@@ -134,9 +134,10 @@ class Estimator(FittedMethods):
         path = check_path("checkpoint", self.checkpoint) if self.checkpoint else None
 
         def random_state(data: Dataset) -> RandomState:
-            return (
-                saved_seed(data.source.origin.beside(path)) if path and self.random_state is None else self.random_state
-            )
+            if self.random_state is not None:
+                return self.random_state
+            saved = saved_seed(data.source.origin.beside(path)) if path else None
+            return own_seed(self.init, data) if saved is None else saved
 
         def work(job: Job, data: Dataset) -> tuple[Run, Report]:
             check_k(job, data, k)

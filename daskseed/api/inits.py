@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskseed.api.arguments import check_centers, check_choice, check_method_options
+from daskseed.api.arguments import RandomState, check_centers, check_choice, check_method_options
+from daskseed.api.dataset import Dataset
 from daskseed.api.jobs import center_points
+from daskseed.api.seeding import seed_for_cache
 from daskseed.engine.job import Job
 from daskseed.errors import ArgumentError
 from daskseed.kernels.keyed import Randomness, row_digests
@@ -31,6 +33,12 @@ def own_method(init: Any) -> tuple[str, dict[str, Any]] | None:
         return inner[0], inner[1] | init.keywords
     is_ours = callable(init) and (getattr(init, "__module__", None) or "").startswith("daskseed.")
     return (init.__name__, {}) if is_ours and getattr(init, "__name__", None) in METHODS else None
+
+
+def own_seed(init: Any, data: Dataset) -> RandomState:
+    """The random state that is bound to one of our methods, or else that of its cache."""
+    _, bound = own_method(init) or (None, {})
+    return seed_for_cache(bound.get("cache"), bound.get("random_state"), data)
 
 
 def resolve_init(init: Any, X: Any, job: Job, k: int, seed_options: Mapping[str, Any], max_size: float | None) -> Start:

@@ -1,3 +1,5 @@
+from functools import partial
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -79,3 +81,10 @@ def test_a_cache_with_a_lost_chunk_is_refused(store, cache):
     (cache / "c" / "2").unlink()
     with pytest.raises(OSError, match=r"c/2.*delete this cache"):
         daskseed.afkmc2_c(store, 3, cache=cache)
+
+
+def test_a_fit_without_a_seed_takes_that_of_its_init_or_its_cache(store, tmp_path):
+    expected = daskseed.KMeans(20, init="afkmc2", random_state=7, tol=1).fit(store).cluster_centers_
+    for bound in ({"random_state": 7}, {}):
+        init = partial(daskseed.afkmc2_c, cache=tmp_path / "cache.zarr", **bound)
+        np.testing.assert_array_equal(daskseed.KMeans(20, init=init, tol=1).fit(store).cluster_centers_, expected)

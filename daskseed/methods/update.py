@@ -66,7 +66,7 @@ def centers_of_members(job: Job, sample: SampledRows, members: Strata, kind: str
     (labels,) = table.strata
     kept, chances = members.chances(sample.selections[0], table.weights, labels)
     picks = np.flatnonzero(kept)
-    if kind == "mode":
+    if kind == "mode" and not sketch[1].any():  # earlier rows have shown it, and a few new ones could not
         _require_discrete(job, table.rows)
 
     def middles(rows: Rows) -> np.ndarray:

@@ -263,3 +263,8 @@ def test_a_sample_is_held_to_the_same_rules_as_its_data(cause):
         daskseed.seed([first, plain], 3)
     with pytest.raises(MismatchError, match=cause):
         daskseed.KMeans(3).fit(first).partial_fit(plain)
+
+
+def test_modes_take_in_a_single_row():
+    model = daskseed.KMeans(2, center="mode").fit(np.random.default_rng(0).integers(1, 10, (500, 2)) / 2)
+    assert model.partial_fit([[0.5, 1.5]]).cluster_sizes_.sum() == 501

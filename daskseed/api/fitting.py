@@ -23,7 +23,7 @@ from daskseed.api.fitted import FittedMethods
 from daskseed.api.inits import own_seed, resolve_init
 from daskseed.api.jobs import center_points, check_k, finish, run_job
 from daskseed.api.model import Model
-from daskseed.api.model_file import given_centers, load_model, restore_fitted, save_model
+from daskseed.api.model_file import given_centers, load_model, save_model
 from daskseed.api.results import on_grid
 from daskseed.engine.job import Job, Purpose, Report
 from daskseed.engine.weights import Weights
@@ -169,7 +169,7 @@ class Estimator(FittedMethods):
             features = data.features(job)
             is_weighted = features.is_weighted or sample_weight is not None
             features = replace(features, marks=data.marks(may_look=False), is_weighted=is_weighted)
-            self._take(run.best, run.n_iter, job, features)
+            self._take(run.best, run.n_iter, job.n_rows, features)
             if with_labels:
                 self._take_labels(run.best, job)
             return run, finish("KMeans", job)
@@ -232,17 +232,16 @@ class Estimator(FittedMethods):
         totals = (self.cluster_sizes_, self.cluster_weights_, self._costs)
         earlier = Solution(old.centers, self.inertia_, *totals, sketch=self._sketch)
         grown = grow(job, earlier, self._lloyd_options())
-        self._take(grown, grown.step, job, features)
+        self._take(grown, grown.step, job.n_rows + int(earlier.sizes.sum()), features)
         self._take_labels(grown, job)
         self._revisions = revisions
         self._is_updated = True
-        self.n_skipped_ += int(earlier.sizes.sum())
         self.center_shifts_ = job.space.distance(paired_costs(before, job.space.embed(grown.centers), job.space.norm))
         report = finish("partial_fit", job, seeded=False)
         self.n_reads_ = report.whole_reads
         return report
 
-    def _take(self, solution: Solution, n_iter: int, job: Job, features: Features) -> None:
+    def _take(self, solution: Solution, n_iter: int, n_rows: int, features: Features) -> None:
         """Set the fitted attributes, but for the labels."""
         self.cluster_centers_ = solution.centers
         self.inertia_ = solution.cost
@@ -253,7 +252,7 @@ class Estimator(FittedMethods):
         self._sketch = solution.sketch
         self.center_shifts_ = np.zeros(len(solution.centers))
         self.n_iter_ = n_iter
-        self.n_skipped_ = job.n_rows - int(solution.sizes.sum())
+        self.n_skipped_ = n_rows - int(solution.sizes.sum())
         self._remember(self.metric, features)
 
     def _take_labels(self, solution: Solution, job: Job) -> None:
@@ -328,14 +327,9 @@ class Estimator(FittedMethods):
         """
         values, features = given_centers(centers)
         model = cls(len(values), init=values, metric=check_metric(metric).metric, **params)
-        no_rows = {
-            "cluster_sizes": np.zeros(len(values), np.int64),
-            "inertia": 0.0,
-            "n_iter": 0,
-            "n_reads": 0,
-            "n_skipped": 0,
-        }
-        restore_fitted(model, {"cluster_centers": values.copy(), **no_rows, **features.content()}, metric)
+        sizes = np.zeros(len(values), np.int64)
+        model._take(Solution(values.copy(), 0.0, sizes, sizes * 0.0, sizes * 0.0), 0, 0, features)
+        model.n_reads_ = 0
         return model
 
     def _lloyd_options(self) -> LloydOptions:

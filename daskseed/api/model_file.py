@@ -69,6 +69,7 @@ def restore_fitted(model: Any, content: dict[str, Any], metric: str) -> None:
         setattr(model, f"{name}_", content[name])
     model._costs = content.get("costs", costs_by_weight(model.inertia_, model.cluster_weights_))
     model._sketch = content.get("sketch")
+    vars(model).setdefault("center_shifts_", np.zeros(len(model.prices_)))
     model._remember(metric, Features.from_content(content, model.cluster_centers_.shape[1]))
 
 

@@ -130,7 +130,7 @@ def capped(
         if run.pricing_reads >= _MOST_PRICING_READS:
             raise DataError(
                 f"no prices were found that meet max_size={cap:.12g}, since equal or heavy rows cannot be parted; "
-                f"use max_size >= {math.ceil(least_largest)}, which was met."
+                f"use max_size >= {least_largest:.13g}, which was met."
             )
 
         centers = run.centers
@@ -188,12 +188,21 @@ def _reduction(
     return kind(search, members, size, job.source.in_memory, title), members
 
 
+def _unit(weights: np.ndarray) -> float:
+    """The largest weight of which all are multiples, so that no room is sold that only a part of a row could fill."""
+    if not len(weights) or (weights == weights[0]).all():
+        return float(weights.max(initial=0) or 1)
+    if (weights % 1).any() or weights.max() > 2**53:
+        return float(np.median(weights)) / _UNITS_PER_ROW
+    return float(np.gcd.reduce(weights.astype(np.int64)))
+
+
 def _in_units(step: StepSummary, members: Borders, spare: np.ndarray) -> tuple[RowTable, np.ndarray, np.ndarray, float]:
     """The kept rows, the units of weight that each stands for, the clusters' room for them, and the unit."""
     assert step.members is not None
     table = step.members.table
     weights = members.weights(step.members)
-    unit = float(np.median(table.weights)) / _UNITS_PER_ROW if (table.weights % 1).any() else 1.0
+    unit = _unit(table.weights[table.weights > 0])
     weights = np.where(weights > 0, np.maximum(np.rint(weights / unit), 1), 0)
     return table, weights, np.floor(spare / unit + 1e-9) + np.bincount(table.strata[0], weights, len(spare)), unit
 
@@ -240,7 +249,7 @@ def _border(job: Job, step: StepSummary, members: Borders, now: Solution, cap: f
         if copies > cap:
             raise DataError(
                 f"row {table.row_indices[heaviest]} and its copies weigh {copies:.12g}, and equal rows get one label; "
-                f"use max_size >= {math.ceil(copies)}."
+                f"use max_size >= {copies:.13g}."
             )
     firsts = firsts[merged > 0]
     is_alone = np.abs(weights * unit - table.weights) <= unit / 2

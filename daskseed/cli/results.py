@@ -9,7 +9,7 @@ import click
 import daskseed
 from daskseed.cli import options
 from daskseed.cli.pictures import Picture
-from daskseed.cli.stores import Stores
+from daskseed.cli.stores import Stores, protect
 from daskseed.cli.summary import Summary, spread
 
 
@@ -83,7 +83,9 @@ def describe(
     picture = Picture(plot, overwrite, inputs) if plot else None
     fitted = model.load(progress)._model
     with cluster:
-        table, report = fitted.describe(stores.open(fitted, "MEASURE"), n_examples, sample_weight)
+        data = stores.open(fitted, "MEASURE")
+        protect(file, data)
+        table, report = fitted.describe(data, n_examples, sample_weight)
     summary.say(_in_terminal(table) + "\n")
     written = {}
     if file:

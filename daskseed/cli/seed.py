@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from daskseed.cli import options
-from daskseed.cli.stores import Stores
+from daskseed.cli.stores import Stores, protect
 from daskseed.cli.summary import Summary
 from daskseed.methods.table import DEFAULT_METHOD, METHODS
 
@@ -53,8 +53,7 @@ def seed(
     )
     with cluster:
         arguments = stores.open_with_metric(metric)
-        for data in arguments["X"] if isinstance(arguments["X"], list) else [arguments["X"]]:
-            file.protect(data.source.origin.inputs)
+        protect(file, arguments["X"])
         seeds, features, report = run_method(method, {"k": k, **arguments, **settings})
         # With NaN for the features that no row has, the centres fit no other features.
         write_centers(file, features.whole(seeds.centers), features.columns, features.scaling)

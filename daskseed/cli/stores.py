@@ -10,6 +10,7 @@ import daskseed
 
 if TYPE_CHECKING:
     from daskseed.api.model import Model
+    from daskseed.files.output import Output
 
 
 @dataclass
@@ -49,3 +50,10 @@ class Stores:
         data = self.open()
         sample = (data[0] if isinstance(data, list) else data).sample
         return {"X": data, "metric": metric or ("euclidean" if sample is None else sample.metric)}
+
+
+def protect(output: "Output | None", opened: Any) -> None:
+    """A plain output replaces any file, and only opening shows which files a pattern or a link stands for."""
+    if output is not None:
+        for data in opened if isinstance(opened, list) else [opened]:
+            output.protect(data.source.origin.inputs)

@@ -150,3 +150,11 @@ def test_describe_writes_ids_that_are_hashes(run, tmp_path):
     np.save(tmp_path / "c.npy", X[:3])
     run("describe", "t.parquet", "c.npy", "--id", "who", "-o", "profiles.parquet")
     assert [own[0] for own in pd.read_parquet(tmp_path / "profiles.parquet")["examples"]] == ids[:3].tolist()
+
+
+def test_profiles_never_replace_a_file_that_a_pattern_matches(tmp_path, command):
+    (tmp_path / "data/2024/01").mkdir(parents=True)
+    frame(X).to_csv(tmp_path / "data/2024/01/a.csv", index=False)
+    daskseed.KMeans(2).fit(frame(X)).save(tmp_path / "model")
+    arguments = ("data/**/*.csv", "model", "-o", "data/2024/01/a.csv", "--overwrite")
+    assert "would replace or change the input" in command("describe", *arguments, ok=False)

@@ -86,7 +86,8 @@ def _parse_header(context: click.Context, option: click.Parameter, text: str | N
 
 def _parse_filters(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
     """Values stay text here; the column's type decides what they are."""
-    value = r"""\s*(?:'([^']*)'|"([^"]*)"|([^'"=<>!,\[\]()]+?))\s*"""
+    # The group is atomic, or a mistake in a long list would try every way to share out the spaces.
+    value = r"""(?>\s*(?:'([^']*)'|"([^"]*)"|([^'"=<>!,\[\]()]+?))\s*(?=,|$))"""
     filters: list[tuple[str, str, Any]] = []
     for text in texts:
         parts = re.fullmatch(r"\s*(.+?)\s*(==|!=|<=|>=|<|>|=| not in | in )\s*(.*?)\s*", text, re.DOTALL)

@@ -158,3 +158,8 @@ def test_profiles_never_replace_a_file_that_a_pattern_matches(tmp_path, command)
     daskseed.KMeans(2).fit(frame(X)).save(tmp_path / "model")
     arguments = ("data/**/*.csv", "model", "-o", "data/2024/01/a.csv", "--overwrite")
     assert "would replace or change the input" in command("describe", *arguments, ok=False)
+
+
+def test_a_mistake_in_a_long_list_of_values_is_reported(command):
+    condition = "c in " + " , ".join(map(str, range(60))) + ","
+    assert "is not a condition" in command("info", "t.csv", "--filters", condition, ok=False)

@@ -15,7 +15,7 @@ from daskseed.cli.elbow import elbow
 from daskseed.cli.model import fit, update
 from daskseed.cli.results import describe, predict
 from daskseed.cli.seed import sample, seed
-from daskseed.cli.summary import as_json, messages_shown
+from daskseed.cli.summary import as_json, echo, messages_shown
 from daskseed.cli.warm import warm
 from daskseed.errors import DaskseedError, without_keys
 
@@ -52,7 +52,7 @@ def in_command_terms(message: str) -> str:
 def _fail(message: str, status: int) -> NoReturn:
     # JSON in the wrong place is storage options, and so may hold a key.
     message = without_keys(re.sub(r'\{\s*".*\}', "{...}", message))
-    click.echo(f"daskseed: {message}", err=True)
+    echo(f"daskseed: {message}", err=True)
     # The options may be what could not be parsed.
     if "--json" in sys.argv:
         click.echo(as_json({"error": message, "status": status}))

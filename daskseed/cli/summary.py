@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,7 +17,14 @@ if TYPE_CHECKING:
 FIGURES = ("rows", "skipped", "reads", "seconds", "random_state")
 """Every JSON object has these; null where one does not apply."""
 
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
 logger = logging.getLogger("daskseed")
+
+
+def echo(text: str, err: bool = False) -> None:
+    """Print text that may hold the data's names, whose control characters a terminal would obey."""
+    click.echo(_CONTROL.sub(lambda match: repr(match[0])[1:-1], text), err=err)
 
 
 class _Echo(logging.Handler):
@@ -24,7 +32,7 @@ class _Echo(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if not hasattr(record, "figures"):
-            click.echo(record.getMessage(), err=True)
+            echo(record.getMessage(), err=True)
 
 
 @contextmanager
@@ -71,7 +79,7 @@ class Summary:
     def say(self, text: str) -> None:
         """Print something for a person alone."""
         if not self._is_json:
-            click.echo(text)
+            echo(text)
 
     def list(self, lines: Mapping[str, object]) -> None:
         width = max(map(len, lines))

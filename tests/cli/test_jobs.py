@@ -163,3 +163,10 @@ def test_profiles_never_replace_a_file_that_a_pattern_matches(tmp_path, command)
 def test_a_mistake_in_a_long_list_of_values_is_reported(command):
     condition = "c in " + " , ".join(map(str, range(60))) + ","
     assert "is not a condition" in command("info", "t.csv", "--filters", condition, ok=False)
+
+
+def test_a_terminal_gets_no_control_character_from_the_data(tmp_path, command):
+    table = pd.DataFrame({"a\x1b]0;hi\x07": X[:, 0]})
+    table.to_parquet(tmp_path / "t.parquet")
+    daskseed.KMeans(2).fit(table).save(tmp_path / "model")
+    assert r"mean_a\x1b]0;hi\x07" in command("describe", "t.parquet", "model")

@@ -25,7 +25,10 @@ _KEYWORD = re.compile(
     r"|filters|grouped|header|id|match|metric|missing|n_examples|n_nearest|n_probe|nodata|overwrite|sep|standardize|weight)"
     r'=(?:(?<!header=)True|"([\w,-]+)"|(?=([^\s.,;]))|)'
 )
-_NAMES = re.compile(r"(?<!-)\b(feature_weight|memory_budget|sample_size|sample_weight|storage_options)\b")
+# In quotes, or in a path, these are names of the user's.
+_NAMES = re.compile(
+    r"(?<![\w/'.-])(feature_weight|memory_budget|sample_size|sample_weight|storage_options)(?![\w/]|\.\w)"
+)
 
 
 @click.group(

@@ -170,3 +170,10 @@ def test_a_terminal_gets_no_control_character_from_the_data(tmp_path, command):
     table.to_parquet(tmp_path / "t.parquet")
     daskseed.KMeans(2).fit(table).save(tmp_path / "model")
     assert r"mean_a\x1b]0;hi\x07" in command("describe", "t.parquet", "model")
+
+
+def test_a_message_keeps_the_names_of_files_and_columns(tmp_path, command):
+    frame(X).assign(sample_weight=1).to_parquet(tmp_path / "t.parquet")
+    seed = ("seed", "t.parquet", "-k", 2, "-o", "c.npy")
+    assert " sample_weight.npy does not" in command(*seed, "--sample-weight", "sample_weight.npy", ok=False)
+    assert "'sample_weight'" in command(*seed, "--weight", "w", ok=False)

@@ -18,7 +18,8 @@ def _parse_ks(context: click.Context, option: click.Parameter, text: str) -> lis
     try:
         for part in text.split(","):
             first, *rest = map(int, part.split(":"))
-            ranges.append(range(first, (rest[0] if rest else first) + 1, *rest[1:]))
+            last = rest[0] if rest else first
+            ranges.append(range(first, last + (1 if last >= first else -1), *rest[1:]))
     except (ValueError, TypeError):
         ranges = []
     if not ranges or not all(each and not each[MOST_KS:] for each in ranges):

@@ -48,11 +48,12 @@ def fit(
     from daskseed.files.kinds import MODEL
     from daskseed.files.output import Output
 
-    file = Output(output, MODEL, overwrite, stores.inputs(sample_weight, settings["init"]))
+    centers = settings["init"] if (settings["init"] or "").lower().endswith(".npy") else None
+    file = Output(output, MODEL, overwrite, stores.inputs(sample_weight, centers))
     if settings["checkpoint"] and file.overlaps(settings["checkpoint"]):
         raise click.UsageError("--checkpoint and --output name the same file; use two.")
-    if (settings["init"] or "").lower().endswith(".npy"):
-        settings["init"] = given_centers(settings["init"])[0]
+    if centers:
+        settings["init"] = given_centers(centers)[0]
     with cluster, warnings.catch_warnings(record=True) as notes:
         arguments = stores.open_with_metric(metric)
         model = Estimator(metric=arguments["metric"], **options.given(settings))

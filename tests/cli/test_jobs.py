@@ -177,3 +177,9 @@ def test_a_message_keeps_the_names_of_files_and_columns(tmp_path, command):
     seed = ("seed", "t.parquet", "-k", 2, "-o", "c.npy")
     assert " sample_weight.npy does not" in command(*seed, "--sample-weight", "sample_weight.npy", ok=False)
     assert "'sample_weight'" in command(*seed, "--weight", "w", ok=False)
+
+
+def test_a_method_is_no_path_and_a_falling_range_has_both_ends(tmp_path, run):
+    (tmp_path / "kmpp").mkdir()
+    assert run("fit", "day0.csv", "--id", "who", "-k", 3, "--init", "kmpp", "-o", "kmpp/model")["k"] == 3
+    assert sorted(run("elbow", "day0.csv", "--id", "who", "--k", "6:2:-2")["ks"]) == [2, 4, 6]

@@ -33,7 +33,6 @@ def _open(
     stores: Stores, model: str | None, metric: str | None, random_state: int, memory_budget: str | None, progress: bool
 ) -> tuple[Any, Any]:
     """The job, and the model's search if there is a model."""
-    from daskseed.api.arguments import check_budget
     from daskseed.api.jobs import make_job
     from daskseed.engine.job import Purpose
     from daskseed.kernels.keyed import Randomness
@@ -41,9 +40,9 @@ def _open(
     if model is None:
         given = (metric or "cosine", random_state, progress, memory_budget)
         return make_job(stores.open(), None, *given, purpose=Purpose.LABEL), None
-    fitted = options.ModelFile(model, metric, None).load(progress, "cosine")._model
+    fitted = options.ModelFile(model, metric, None, memory_budget).load(progress, "cosine")._model
     job = fitted.job(stores.open(fitted, "LABEL"), Purpose.LABEL)
-    return replace(job, random=Randomness(random_state), budget=check_budget(memory_budget)), fitted.search(job)
+    return replace(job, random=Randomness(random_state)), fitted.search(job)
 
 
 @click.command()

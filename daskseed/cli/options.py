@@ -174,6 +174,7 @@ class ModelFile:
     path: str
     metric: str | None
     n_probe: int | None
+    memory_budget: str | None
 
     def load(self, progress: bool, default_metric: str = "euclidean") -> Any:
         """A saved model, or one of plain centres."""
@@ -187,7 +188,7 @@ class ModelFile:
             model = Estimator.load(self.path)
         if self.metric not in (None, model.metric):
             raise click.UsageError(f"the model has the metric {model.metric}; leave out --metric.")
-        vars(model).update(given({"progress": progress, "n_probe": self.n_probe}))
+        vars(model).update(given({"progress": progress, "n_probe": self.n_probe, "memory_budget": self.memory_budget}))
         return model
 
 
@@ -195,11 +196,11 @@ def takes_model(command: Command) -> Command:
     """Add MODEL and its options. The command gets `model`."""
 
     @functools.wraps(command)
-    def run(model: str, metric: str | None, n_probe: int | None, **options: Any) -> None:
-        command(model=ModelFile(model, metric, n_probe), **options)
+    def run(model: str, metric: str | None, n_probe: int | None, memory_budget: str | None, **options: Any) -> None:
+        command(model=ModelFile(model, metric, n_probe, memory_budget), **options)
 
     metric = click.option("--metric", type=METRICS, help="For plain centres, which do not say. [default: euclidean]")
-    return together(click.argument("model"), metric, n_probe)(run)
+    return together(click.argument("model"), metric, n_probe, memory_budget)(run)
 
 
 def reports(command: Command) -> Command:

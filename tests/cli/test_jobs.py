@@ -183,3 +183,11 @@ def test_a_method_is_no_path_and_a_falling_range_has_both_ends(tmp_path, run):
     (tmp_path / "kmpp").mkdir()
     assert run("fit", "day0.csv", "--id", "who", "-k", 3, "--init", "kmpp", "-o", "kmpp/model")["k"] == 3
     assert sorted(run("elbow", "day0.csv", "--id", "who", "--k", "6:2:-2")["ks"]) == [2, 4, 6]
+
+
+def test_the_remedy_for_too_many_nearest_centres_is_an_option(tmp_path, command):
+    np.save(tmp_path / "x.npy", X)
+    daskseed.KMeans(50, memory_budget="3MB").fit(X).save(tmp_path / "model")
+    predict = ("predict", "x.npy", "model", "--n-nearest", 50, "-o", "labels.zarr")
+    assert "--memory-budget" in command(*predict, ok=False)
+    assert "labels.zarr" in command(*predict, "--memory-budget", "1GB")

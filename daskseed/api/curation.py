@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +18,6 @@ from daskseed.errors import ArgumentError, ArgumentTypeError, MismatchError
 from daskseed.extras import require
 from daskseed.files.kinds import DUPLICATES, SUBSET
 from daskseed.files.location import Location, input_names
-from daskseed.files.output import Output
 from daskseed.methods import deduplicate as deduplication
 from daskseed.methods import subset as subsetting
 from daskseed.outputs.duplicates import Thresholds
@@ -54,27 +53,37 @@ def deduplicate(
     return table, finish("deduplicate", job)
 
 
-def subset_output(job: Job, location: Location, size: Any, keep: Any, overwrite: bool) -> Output:
-    """Refuse what can be refused before any read."""
+def subset(
+    job: Job,
+    k: int,
+    find_centers: Callable[[], Centers],
+    location: Location,
+    size: Any,
+    levels: Any,
+    keep: Any,
+    overwrite: bool,
+) -> tuple[int, Report]:
+    """Finding the k centres may take long, so all else is checked first. Returns their number too."""
     if check_count("size", size) > job.n_rows:
         raise ArgumentError(f"size={size}, but the data has only {job.n_rows:,} rows; use size <= {job.n_rows}.")
     output = table_output(job, location, SUBSET, overwrite)
     output.protect(input_names(keep))
-    return output
+    _checked_levels(levels, k)
+    kept = _kept(job, keep)
+    centers = find_centers()
+    subsetting.subset(replace(job, weights=kept), centers, int(size), _checked_levels(levels, len(centers)), output)
+    return len(centers), finish("subset", job)
 
 
-def subset(job: Job, centers: Centers, output: Output, size: int, levels: Any, keep: Any) -> Report:
+def _checked_levels(levels: Any, k: int) -> list[int]:
     if levels is None:
-        levels = subsetting.default_levels(len(centers))
+        levels = subsetting.default_levels(k)
     if np.ndim(levels) != 1 or not len(levels):
         raise ArgumentTypeError(f"levels={levels!r} is not a list of numbers of clusters; use one such as [300, 45].")
     counts = [check_count("levels", count) for count in levels]
-    if any(below < above for below, above in itertools.pairwise([len(centers), *counts])):
-        raise ArgumentError(
-            f"levels={counts} must fall from the model's {len(centers):,} clusters on; use smaller ones."
-        )
-    subsetting.subset(replace(job, weights=_kept(job, keep)), centers, int(size), counts, output)
-    return finish("subset", job)
+    if any(below < above for below, above in itertools.pairwise([k, *counts])):
+        raise ArgumentError(f"levels={counts} must fall from the model's {k:,} clusters on; use smaller ones.")
+    return counts
 
 
 def _kept(job: Job, keep: Any) -> Weights:

@@ -191,8 +191,8 @@ class FittedMethods:
 
         model = self._model
         job = replace(model.job(X, Purpose.LABEL), random=Randomness(check_seed(random_state)))
-        output = curation.subset_output(job, job.source.origin.beside(path, storage_options), size, keep, overwrite)
-        curation.subset(job, model.search(job), output, size, levels, keep)
+        location = job.source.origin.beside(path, storage_options)
+        curation.subset(job, len(model.centers), lambda: model.search(job), location, size, levels, keep, overwrite)
 
     def describe(self, X: Any, n_examples: int = 5, sample_weight: Any = None) -> Any:
         """What each cluster is like, in one read.

@@ -95,10 +95,17 @@ def subset(
     counts = levels and [click.INT(count) for count in levels.split(",")]
     with cluster:
         job, search = _open(**settings)
-        file = curation.subset_output(job, job.source.origin.beside(output), size, keep, overwrite)
-        search = search or _clusters(job, k)
-        report = curation.subset(job, search, file, size, counts, keep)
-    summary.show(report, {"subset": f"{size:,} rows, in {file.name}"}, k=len(search), size=size, output=file.name)
+        location = job.source.origin.beside(output)
+        wanted = len(search) if search else k or _usual_k(job.n_rows)
+        k, report = curation.subset(
+            job, wanted, lambda: search or _clusters(job, k), location, size, counts, keep, overwrite
+        )
+    summary.show(report, {"subset": f"{size:,} rows, in {location.name}"}, k=k, size=size, output=location.name)
+
+
+def _usual_k(n_rows: int) -> int:
+    least, most = _CLUSTERS
+    return min(max(n_rows // _ROWS_PER_CLUSTER, least), most, max(n_rows // _LEAST_ROWS_PER_CLUSTER, 1))
 
 
 def _clusters(job: Any, k: int | None) -> Any:
@@ -106,8 +113,7 @@ def _clusters(job: Any, k: int | None) -> Any:
     from daskseed.methods.seed import seed
     from daskseed.search.centers import Centers
 
-    least, most = _CLUSTERS
-    usual = min(max(job.n_rows // _ROWS_PER_CLUSTER, least), most, max(job.n_rows // _LEAST_ROWS_PER_CLUSTER, 1))
+    usual = _usual_k(job.n_rows)
     check_k(job, k or usual)
     try:
         centers = seed(job, k or usual, effort=_EFFORT).centers

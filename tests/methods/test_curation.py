@@ -152,3 +152,9 @@ def test_what_cannot_work_is_refused(tmp_path):
     with pytest.raises(MismatchError, match="100 lines"):
         model.subset(X, path, 20, keep=tmp_path / "other.parquet")
     assert [file.name for file in tmp_path.iterdir()] == ["other.parquet"]
+
+
+@pytest.mark.parametrize(("option", "cause"), [("--keep=typo.parquet", "typo"), ("--levels=10,50", "must fall")])
+def test_a_subset_checks_its_options_before_it_reads_the_data(tmp_path, command, option, cause):
+    np.save(tmp_path / "x.npy", np.full((1000, 2), np.nan))
+    assert cause in command("subset", "x.npy", "--size", 10, option, "-o", "s.parquet", ok=False)

@@ -82,7 +82,8 @@ class ClusterScheduler:
 
     @contextmanager
     def connected(self) -> Iterator[None]:
-        """Report the loss of the scheduler as such, whichever of Dask's errors it causes."""
+        """Report the loss of the scheduler or of the workers as such, whichever of Dask's errors it causes."""
+        from distributed import KilledWorker
         from distributed.client import FutureCancelledError
         from distributed.comm import CommClosedError
 
@@ -90,6 +91,11 @@ class ClusterScheduler:
             yield
         except DaskseedError:
             raise
+        except KilledWorker as error:
+            raise TooLargeError(
+                "every worker that tried one task died, most likely for lack of memory; "
+                "give the workers more, or lower memory_budget."
+            ) from error
         except (Exception, CancelledError) as error:
             is_lost = isinstance(error, CommClosedError) or self._client.status != "running"
             is_lost |= isinstance(error, FutureCancelledError) and "scheduler" in str(error.reason)
@@ -139,16 +145,8 @@ class ClusterScheduler:
         self, graph: dict[Any, Any], root: Any, kept: Sequence[Any], leaves: Mapping[Any, int], advance: Advance
     ) -> tuple[Any, list[Any]]:
         """The root's result, and futures for the `kept` keys, which stay with the workers."""
-        from distributed import KilledWorker
-
-        try:
-            with self.connected(), _stepping_aside():
-                return self._compute(graph, root, kept, leaves, advance)
-        except KilledWorker as error:
-            raise TooLargeError(
-                "every worker that tried one task died, most likely for lack of memory; "
-                "give the workers more, or lower memory_budget."
-            ) from error
+        with self.connected(), _stepping_aside():
+            return self._compute(graph, root, kept, leaves, advance)
 
     def _compute(
         self, graph: dict[Any, Any], root: Any, kept: Sequence[Any], leaves: Mapping[Any, int], advance: Advance

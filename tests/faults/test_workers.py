@@ -16,7 +16,7 @@ from distributed import Client
 
 import daskseed
 from daskseed.api.conversion import convert
-from daskseed.errors import ClusterError
+from daskseed.errors import ClusterError, TooLargeError
 from tests.conftest import local_cluster
 from tests.stores import TrapStore, blobs, write_zarr
 
@@ -151,3 +151,10 @@ def test_a_lost_scheduler_is_one_line(path, tmp_path):
             time.sleep(0.02)
     (line,) = (line for line in driver.communicate()[1].splitlines() if "no workers; waiting" not in line)
     assert "scheduler was lost" in line
+
+
+def test_workers_that_die_while_rows_are_counted_are_reported():
+    rows = da.from_delayed(dask.delayed(os._exit)(1), (np.nan, 2), float)
+    no_retry = dask.config.set({"distributed.scheduler.allowed-failures": 0})
+    with no_retry, local_cluster(1) as cluster, Client(cluster), pytest.raises(TooLargeError, match="every worker"):
+        daskseed.read(rows)

@@ -22,17 +22,17 @@ def _beside(location: Location) -> Location:
 def read_scaling(location: Location, centers: np.ndarray) -> Scaling | None:
     """The scaling beside a file of centres, if it is that of these centres."""
     beside = _beside(location)
-    if "?" in location.url or archive_format(beside) != SCALING.format:
+    if (location.remote and "?" in location.url) or archive_format(beside) != SCALING.format:
         return None
     content = read_archive(beside, SCALING)
-    is_same = content["centers"].shape == centers.shape and np.allclose(content["centers"], centers, equal_nan=True)
+    own = content["centers"]
+    is_same = own.shape == centers.shape and np.allclose(own, centers, atol=0, equal_nan=True)
     return Scaling(content["offset"], content["scale"]) if is_same else None
 
 
 def write_centers(output: Output, centers: np.ndarray, columns: Sequence[str] | None, scaling: Scaling | None) -> None:
     """Plain centres cannot say how their data was scaled, so a second file does."""
-    if scaling is not None:
-        write_archive(Output(_beside(output.location), SCALING, overwrite=True), {"centers": centers, **vars(scaling)})
+    beside = _beside(output.location)
     with output.drafting() as draft:
         if output.suffix == ".npy":
             np.save(draft.path, centers)
@@ -41,4 +41,9 @@ def write_centers(output: Output, centers: np.ndarray, columns: Sequence[str] | 
                 writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
                 writer.writerow(map(as_text, columns or [f"x{j}" for j in range(centers.shape[1])]))
                 writer.writerows(center.tolist() for center in centers)
+        # Only now, since earlier centres still need their own if that writing has failed.
+        if scaling is not None:
+            write_archive(Output(beside, SCALING, overwrite=True), {"centers": centers, **vars(scaling)})
         output.commit(draft)
+        if scaling is None and archive_format(beside) == SCALING.format:
+            beside.fs.rm_file(beside.path)

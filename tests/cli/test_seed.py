@@ -87,3 +87,13 @@ def test_demo(command):
     printed = command("demo", "--rows", 30_000, "-k", 5)
     seeds, refined = map(float, re.findall(r"cost per row, \S+ +([\d.]+)", printed))
     assert 31 < refined <= seeds
+
+
+def test_centres_have_the_scaling_that_they_were_last_written_with(tmp_path, command):
+    rows = np.array([[0, 0], [1, 100], [4, 10]])
+    np.save(tmp_path / "x.npy", rows)
+    (tmp_path / "why?").mkdir()
+    for options, scale in ((["--standardize"], rows.std(axis=0)), (["--overwrite"], 1)):
+        command("seed", "x.npy", "-k", 1, "-o", "why?/c.npy", *options)
+        cost = -daskseed.KMeans.from_centers(tmp_path / "why?/c.npy").score(rows)
+        assert cost == pytest.approx((((rows - rows.mean(axis=0)) / scale) ** 2).sum())

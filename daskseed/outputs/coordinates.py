@@ -33,14 +33,17 @@ def _plain(value: Any) -> Any:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
-def axis_labels(source: Source) -> dict[str, np.ndarray]:
+def axis_labels(source: Source) -> dict[str, np.ndarray | range]:
     """For a table: the coordinate along each of a cube's row dimensions, or else the positions."""
     grid = source.schema.grid
     if grid is None:
         return {}
     indexes = grid.coordinates.indexes
-    labels = {
-        str(dim): np.asarray(indexes[dim]) if dim in indexes else np.arange(length)
+    return {
+        str(dim): _as_labels(np.asarray(indexes[dim])) if dim in indexes else range(length)
         for dim, length in zip(grid.dims, source.plan.shape, strict=True)
     }
-    return {dim: np.array(list(map(str, own))) if own.dtype == object else own for dim, own in labels.items()}
+
+
+def _as_labels(values: np.ndarray) -> np.ndarray:
+    return np.array(list(map(str, values))) if values.dtype == object else values

@@ -45,7 +45,7 @@ def write_geotiff(job: Job, request: Request, draft: Draft) -> None:
     height, width = shape[y], shape[x]
     others = [axis for axis in range(len(shape)) if axis not in (y, x)]
     layers = list(itertools.product(*(range(shape[axis]) for axis in others)))
-    labels = list(axis_labels(source).values()) or list(map(np.arange, shape))
+    labels = list(axis_labels(source).values()) or list(map(range, shape))
     names = list(flat_columns(assign.fill))
     # All the bands of a file have one type and one no-data value.
     dtype = np.float32 if DISTANCE in names else np.int16 if len(assign.centers) < 2**15 else np.int32

@@ -28,7 +28,7 @@ class RowNames:
 
     shape: tuple[int, ...]
     has_ids: bool
-    axes: dict[str, np.ndarray]  # a cube's coordinates along each row dimension
+    axes: dict[str, np.ndarray | range]  # a cube's coordinates along each row dimension
 
     @staticmethod
     def of(job: Job) -> "RowNames":
@@ -41,7 +41,10 @@ class RowNames:
             return dict(ids.columns), {}
         rows = region_indices(block.region, self.shape)
         places = np.unravel_index(rows, self.shape) if self.axes else ()
-        own = {name: labels[place] for (name, labels), place in zip(self.axes.items(), places, strict=True)}
+        own = {
+            name: place if isinstance(labels, range) else labels[place]
+            for (name, labels), place in zip(self.axes.items(), places, strict=True)
+        }
         if ids is None or ids.files is None:
             return own, {"row": rows}
         return own, {"row": rows, "file": pa.array(ids.files, pa.string()), "row_in_file": ids.rows_in_file}

@@ -10,12 +10,15 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+import xarray as xr
 import zarr
 from distributed import Client
 
 import daskseed
+from daskseed.engine.job import Job
 from daskseed.errors import TooLargeError
 from daskseed.kernels.keyed import Randomness
+from daskseed.outputs.row_tables import RowNames
 from daskseed.search.centers import Centers
 from daskseed.sources.plan import plan_blocks
 from daskseed.summaries.block import Block
@@ -113,3 +116,9 @@ def test_workers_of_one_gigabyte_take_wide_rows_at_a_k_in_the_hundreds(tmp_path)
         model = daskseed.KMeans(300, tol=0.01, random_state=0).fit(path)
         assert set(client.nthreads()) == workers
     assert model.inertia_ < 1.01 * X.size  # the noise has variance 1
+
+
+def test_rows_without_coordinates_are_named_without_a_list_of_them():
+    cube = xr.DataArray(da.zeros((10**7, 2), chunks=(10**6, 2)), dims=("row", "feature"))
+    names = RowNames.of(Job(daskseed.read(cube, feature_dim="feature").source))
+    assert len(pickle.dumps(names)) < 1000

@@ -92,9 +92,10 @@ class _Stash(SumReduction):
     def summarize(self, block: Block) -> np.ndarray:
         block.check()
         first = block.region[0].start
-        lines = self.names.table(block)
-        own = self.names(block)[0] if self.names.has_ids else {"row": lines["row" + "_" * ("row" in self.names.axes)]}
-        ids = pa.table(own).to_struct_array() if len(own) > 1 else pa.table(own)[0]
+        own, made = self.names(block)
+        lines = self.names.joined(own, made)
+        keys = pa.table(own if self.names.has_ids else {"row": made["row"]})
+        ids = keys.to_struct_array() if keys.num_columns > 1 else keys[0]
 
         # Only the first of a block's equal rows goes on, so that no number of copies can crowd a cell.
         points = as_dense(block.points)

@@ -50,7 +50,10 @@ class RowNames:
         return own, {"row": rows, "file": pa.array(ids.files, pa.string()), "row_in_file": ids.rows_in_file}
 
     def table(self, block: Block) -> Any:
-        own, made = self(block)
+        return self.joined(*self(block))
+
+    @staticmethod
+    def joined(own: dict[str, Any], made: dict[str, Any]) -> Any:
         return pa.table(own | _apart(made, own))
 
 

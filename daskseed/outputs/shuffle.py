@@ -1,7 +1,7 @@
 """Bringing rows of Arrow tables together by a part number, through Dask's shuffle.
 
-A row of the shuffled frame is a whole piece of a table, as Arrow's bytes, so no id passes through pandas. A
-large piece waits in a scratch file on the disk instead, and the row holds its address.
+A row of the shuffled frame is a whole piece of a table, as Arrow's bytes, so no id passes through pandas. If the
+output is on a disk, the piece waits in a scratch file beside it instead, and the row holds its address.
 """
 
 import uuid
@@ -22,7 +22,6 @@ from daskseed.sources.tables.spool import serialized
 pd = require("pandas", "tables")
 
 PART_BYTES = 48 * 2**20
-_LARGE_PIECE_BYTES = 2**15
 _ARROW_MARK = b"\xff\xff\xff\xff"
 _NO_PIECES = pd.DataFrame({"part": np.empty(0, np.int64), "piece": np.empty(0, object)})
 
@@ -76,7 +75,7 @@ def _frame(pieces: Pieces, scratch: Place) -> Any:
         file = None
         for part, table in pieces:
             content = serialized(table)
-            if scratch.location.remote or content.size < _LARGE_PIECE_BYTES:
+            if scratch.location.remote:
                 rows.append((part, content.to_pybytes()))
                 continue
             file = file or stack.enter_context((scratch / name).open("wb"))

@@ -171,7 +171,7 @@ class Model:
 
         job, data = self.open_job(X, Purpose.LABEL)
         location = job.source.origin.beside(path, storage_options)
-        maps = map_for_each_piece(job, location, overwrite)
+        maps = map_for_each_piece(job, location, overwrite, grouped or features)
         if maps:
             # Each piece is scaled as the whole is.
             whole = data.features(job)

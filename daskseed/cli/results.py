@@ -44,8 +44,8 @@ def predict(
     from daskseed.files.kinds import LABELS
     from daskseed.files.output import Output
 
-    # Making an output refuses a bad one before any work.
-    Output(output, LABELS, settings["overwrite"], stores.inputs(model.path))
+    if "*" not in output:  # making an output refuses a bad one before any work
+        Output(output, LABELS, settings["overwrite"], stores.inputs(model.path))
     fitted = model.load(progress)._model
     with cluster:
         names, report = fitted.write_labels(stores.open(fitted, "LABEL"), output, **settings)

@@ -69,14 +69,16 @@ def check_rows_are_known(job: Job) -> None:
         )
 
 
-def map_for_each_piece(job: Job, location: Location, overwrite: bool) -> list[tuple[Source, Location]]:
+def map_for_each_piece(
+    job: Job, location: Location, overwrite: bool, needs_table: bool
+) -> list[tuple[Source, Location]]:
     """For pieces that are cubes, and a format of maps: each piece, and its own output. Else nothing.
 
     A piece's name replaces a * in the output's name, or else goes before its ending.
     """
     schema = job.source.schema
     stem, suffix = posixpath.splitext(location.url)
-    format = LABEL_FORMATS.get(suffix.lower())
+    format = LABEL_FORMATS.get(suffix.lower() or (".parquet" if needs_table else ".zarr"))
     if not format or format.is_table or not any(len(source.plan.shape) > 1 for source in schema.piece_sources):
         return []
     names = _short_names([PurePath(piece.name) for piece in schema.pieces])

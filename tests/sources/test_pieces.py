@@ -154,3 +154,12 @@ def test_predict_names_the_map_of_each_tile_and_counts_their_reads(X, tmp_path, 
     facts = json.loads(command("predict", *write_tiles(X, tmp_path), "c.npy", "-o", "map.tif", "--json"))
     assert facts["output"] == [str(tmp_path / f"map_{name}.tif") for name in ("west", "east")]
     assert (facts["reads"], facts["skipped"]) == (1, 0)
+
+
+def test_each_cube_gets_its_map_under_a_name_without_an_ending(tmp_path, X):
+    cubes = [xr.DataArray(part.reshape(40, 50, 6), dims=("y", "x", "band")) for part in np.split(X, 2)]
+    data = daskseed.read(cubes, feature_dim="band")
+    model = daskseed.KMeans(3).fit(data)
+    model.write_labels(data, tmp_path / "map")
+    maps = [xr.open_zarr(path, consolidated=False)["cluster"] for path in sorted(tmp_path.glob("map_*"))]
+    np.testing.assert_array_equal(maps, np.reshape(model.labels_, (2, 40, 50)))

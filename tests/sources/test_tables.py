@@ -150,3 +150,10 @@ def test_a_packed_csv_file_in_a_folder_is_not_left_out(X, tmp_path):
 def test_centres_in_a_frame_must_have_the_datas_order(X):
     with pytest.raises(ValueError, match="centers has the data's columns in another order"):
         daskseed.inertia(frame(X), frame(X[:3])[NAMES[::-1]])
+
+
+def test_the_range_of_a_whole_frame_gives_no_ids_to_its_partitions(tmp_path):
+    table = pd.DataFrame({"x": np.arange(6) + 0.5, "g": [0, 1] * 3}).rename_axis("customer")
+    table.to_parquet(tmp_path / "parts", partition_cols=["g"])
+    with pytest.raises(ValueError, match="no column 'customer'"):
+        daskseed.read(tmp_path / "parts", id="customer")

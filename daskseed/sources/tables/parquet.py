@@ -113,6 +113,8 @@ def _parts(files: Sequence[File], options: Options) -> list[tuple[Part, Any, lis
         metadata, schema = footer(file)
         indexes = (schema.pandas_metadata or {}).get("index_columns", [])
         ranges = [index for index in indexes if isinstance(index, dict) and index["name"] not in (None, *schema.names)]
+        # A part of a frame, such as a partition, keeps the range of the whole, which does not say which rows it has.
+        ranges = [own for own in ranges if len(range(own["start"], own["stop"], own["step"])) == metadata.num_rows]
         constants = parts[file].constants.drop_columns([key for key in keys if key in schema.names])
         part = replace(parts[file], constants=constants, range_index=ranges[0] if ranges else None)
         return part, schema, [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]

@@ -19,6 +19,7 @@ from daskseed.sources.names import positions
 from daskseed.sources.options import Options
 from daskseed.sources.plan import plan_parts
 from daskseed.sources.source import Opened, Source, Uncounted, bytes_per_row, check_not_empty
+from daskseed.sources.tables.blocks import table_source
 from daskseed.sources.tables.columns import HEAD_ROWS, Column, Roles
 from daskseed.sources.tables.filters import check_some_match
 from daskseed.sources.tables.frames import LoadFrames, filtered, frame_roles, frame_schema
@@ -162,7 +163,5 @@ def _source(frame: PartitionedFrame, parts: Sequence[Any]) -> Source:
             *(Task(None, filtered, TaskRef(parts[i].key), roles) for i in own if lengths[i]),
         )
 
-    source = Source("Dask DataFrame", plan, roles.width, roles.dtype, load, piece, dict(parts[0].dask))
-    weights = roles.weight and replace(source, width=1, stored_type=np.dtype(float), load=LoadFrames(roles.of_weight()))
     schema = frame_schema(frame.head, roles, frame=frame)
-    return replace(source, load_ids=load.ids, weights=weights, schema=schema, opening_reads=1)
+    return table_source("Dask DataFrame", plan, load, piece, schema, graph=dict(parts[0].dask), opening_reads=1)

@@ -12,6 +12,7 @@ from daskseed.sources.options import TABLE_OPTIONS, Options
 from daskseed.sources.plan import plan_blocks
 from daskseed.sources.schema import RowIds, Schema
 from daskseed.sources.source import Loaded, Source, bytes_per_row, check_not_empty
+from daskseed.sources.tables.blocks import table_source
 from daskseed.sources.tables.columns import HEAD_ROWS, Column, Roles, choose_roles
 
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
@@ -138,16 +139,6 @@ def open_pandas(frame: pd.DataFrame, options: Options) -> Source:
         (rows,) = plan.region(block)
         return rows.start, frame.iloc[rows]
 
-    return Source(
-        "DataFrame",
-        plan,
-        roles.width,
-        roles.dtype,
-        load,
-        piece,
-        load_ids=load.ids,
-        weights=roles.weight and LoadFrames(roles.of_weight())((0, frame), None).values.ravel(),
-        schema=frame_schema(frame, roles, index=frame.index),
-        in_memory=True,
-        shipped=True,
-    )
+    weights = roles.weight and LoadFrames(roles.of_weight())((0, frame), None).values.ravel()
+    schema = frame_schema(frame, roles, index=frame.index)
+    return table_source("DataFrame", plan, load, piece, schema, weights=weights, in_memory=True, shipped=True)

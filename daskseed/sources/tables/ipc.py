@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from daskseed.sources.plan import block_rows, plan_parts
 from daskseed.sources.schema import RowIds, pieces_of
 from daskseed.sources.source import Loaded, Source, bytes_per_row, check_not_empty
 from daskseed.sources.tables.arrow import agreed, pa, plain, table_values, take, with_list_widths
+from daskseed.sources.tables.blocks import table_source
 from daskseed.sources.tables.columns import Roles
 from daskseed.sources.tables.filters import check_some_match, matching_rows
 from daskseed.sources.tables.streams import arrow_roles, open_stream
@@ -134,14 +135,6 @@ def open_ipc(files: Sequence[File], options: Options) -> Source:
     check_some_match(len(counted), roles.filters)
     runs, lengths = zip(*counted, strict=True)
     plan, spans = plan_parts(lengths, bytes_per_row(roles.dtype, roles.width))
+    schema = roles.schema(pieces=pieces_of((run.file.name for run in runs), lengths))
     load = _ReadRuns(roles)
-    source = Source(
-        "Arrow IPC", plan, roles.width, roles.dtype, load, lambda block: runs[spans[block]], remote=files[0].remote
-    )
-    weights = roles.weight and replace(source, width=1, stored_type=np.dtype(float), load=_ReadRuns(roles.of_weight()))
-    return replace(
-        source,
-        load_ids=load.ids,
-        weights=weights,
-        schema=roles.schema(pieces=pieces_of((run.file.name for run in runs), lengths)),
-    )
+    return table_source("Arrow IPC", plan, load, lambda block: runs[spans[block]], schema, remote=files[0].remote)

@@ -8,8 +8,6 @@ from functools import cache
 from typing import Any
 from urllib.parse import unquote
 
-import numpy as np
-
 from daskseed.errors import DataError
 from daskseed.extras import require
 from daskseed.files.location import File, for_each
@@ -29,6 +27,7 @@ from daskseed.sources.tables.arrow import (
     stored_columns,
     with_list_widths,
 )
+from daskseed.sources.tables.blocks import table_source
 from daskseed.sources.tables.columns import HEAD_ROWS, Column, Roles, choose_roles, may_be_id
 from daskseed.sources.tables.parquet_groups import Group, Part, ReadGroups, batches, footer
 
@@ -61,20 +60,12 @@ def open_parquet(files: Sequence[File], options: Options) -> Source:
     filtering.check_some_match(len(groups), roles.filters)
     plan, spans = plan_parts([group.rows for group in groups], bytes_per_row(roles.dtype, roles.width))
     load = ReadGroups([part for part, _, _ in parts], roles, _id_types(roles, schemas))
-    remote = any(file.remote for file in files)
-
-    def piece(block: int) -> Sequence[Group]:
-        return groups[spans[block]]
-
-    source = Source("Parquet", plan, roles.width, roles.dtype, load, piece, remote=remote)
-    weights = None
-    if roles.weight is not None:
-        weights = replace(source, width=1, stored_type=np.dtype(float), load=replace(load, roles=roles.of_weight()))
     # pandas stores an index only if it is more than the numbers from 0; Dask stores even that, under this name.
     has_index = any(column.is_index and column.name != "__null_dask_index__" for column in stored_columns(schemas[0]))
     pieces = pieces_of((parts[group.part][0].file.name for group in groups), (group.rows for group in groups))
     schema = roles.schema(has_stored_index=has_index, pieces=pieces)
-    return replace(source, load_ids=load.ids, weights=weights, schema=schema)
+    remote = any(file.remote for file in files)
+    return table_source("Parquet", plan, load, lambda block: groups[spans[block]], schema, remote=remote)
 
 
 def _partitions(files: Sequence[File]) -> Any:

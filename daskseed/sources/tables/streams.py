@@ -16,6 +16,7 @@ from daskseed.sources.plan import plan_blocks
 from daskseed.sources.schema import RowIds
 from daskseed.sources.source import Loaded, Source, bytes_per_row, check_not_empty
 from daskseed.sources.tables.arrow import column_values, pa, plain, stored_columns, table_values, with_list_widths
+from daskseed.sources.tables.blocks import table_source
 from daskseed.sources.tables.columns import HEAD_ROWS, Roles, choose_roles
 from daskseed.sources.tables.filters import check_some_match, matching_rows
 from daskseed.sources.tables.spool import Batch, serialized, spooled_source
@@ -145,16 +146,5 @@ def _open_table(table: Any, options: Options) -> Source:
         (rows,) = plan.region(block)
         return _Slice(rows.start, chosen[rows])
 
-    return Source(
-        "Arrow table",
-        plan,
-        roles.width,
-        roles.dtype,
-        load,
-        piece,
-        load_ids=load.ids,
-        weights=_weights(chosen, roles),
-        schema=roles.schema(),
-        in_memory=True,
-        shipped=True,
-    )
+    weights = _weights(chosen, roles)
+    return table_source("Arrow table", plan, load, piece, roles.schema(), weights=weights, in_memory=True, shipped=True)

@@ -63,7 +63,7 @@ def _format_for(job: Job, request: Request, suffix: str) -> LabelFormat:
 def check_rows_are_known(job: Job) -> None:
     """Rows are numbered after a filter. Only those of a file keep their place in it as well."""
     schema = job.source.schema
-    if schema.is_filtered and not schema.id_names and job.source.origin.location is None:
+    if schema.has_lost_places and not schema.id_names:
         raise ArgumentError(
             "nothing would tell which rows of the table met filters=; name a column or the index with id=."
         )

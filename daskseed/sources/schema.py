@@ -51,7 +51,7 @@ class Schema:
     columns: tuple[str, ...] | None = None
     other_names: tuple[str, ...] | None = None  # numbers that a model may know them by: of bands, or pandas' own
     is_table: bool = False
-    is_filtered: bool = False
+    has_lost_places: bool = False  # filters have left rows out, and the others do not know where they were
     id_names: tuple[str, ...] = ()
     ids_are_optional: bool = False  # the user did not ask for them, so an output may leave them out
     grid: Grid | None = None

@@ -251,3 +251,15 @@ def test_the_labels_of_a_filtered_table_lead_back_to_its_rows(kind, tmp_path):
     model.write_labels(data, tmp_path / "out.parquet")
     rows = np.arange(1, 4000, 4) % (400 if kind == "partitions" else 4000)
     assert pd.read_parquet(tmp_path / "out.parquet")["row_in_file"].tolist() == rows.tolist()
+
+
+def test_filtered_rows_keep_their_places_or_need_an_id(tmp_path):
+    options = {"columns": NAMES, "filters": [("lang", "==", "de")]}
+    model = daskseed.KMeans(2).fit(TABLE[NAMES])
+    with pytest.raises(ValueError, match="nothing would tell which rows"):
+        model.write_labels(daskseed.read([TABLE, TABLE], **options), tmp_path / "labels.csv")
+    for name in "ab":
+        with pa.ipc.new_stream(tmp_path / f"{name}.arrow", pa.table(TABLE).schema) as writer:
+            writer.write_table(pa.table(TABLE), max_chunksize=999)
+    model.write_labels(daskseed.read(tmp_path / "*.arrow", **options), tmp_path / "labels.csv")
+    assert pd.read_csv(tmp_path / "labels.csv")["row_in_file"].tolist() == 2 * list(range(1, 4000, 4))

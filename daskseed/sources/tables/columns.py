@@ -81,9 +81,8 @@ class Roles:
     def schema(self, **more: Any) -> Schema:
         names = tuple(f"{c.name}[{i}]" if c.is_list else c.name for c in self.features for i in range(c.width))
         stored = np.result_type(*{column.dtype for column in self.features if column.dtype is not None})
-        return Schema(
-            names, is_table=True, is_filtered=bool(self.filters), id_names=self.ids, stored_type=stored, **more
-        )
+        is_lost = bool(self.filters) and not more.get("pieces")  # rows in files keep their places there
+        return Schema(names, is_table=True, has_lost_places=is_lost, id_names=self.ids, stored_type=stored, **more)
 
     def matrix(self, values: Callable[[Column], np.ndarray], n_rows: int) -> np.ndarray:
         """The features side by side; ``values(column)`` is 1-D, or 2-D for a list."""

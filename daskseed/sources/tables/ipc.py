@@ -1,4 +1,4 @@
-"""Arrow IPC files, which Feather and Hugging Face's caches are too. A task maps its file, and takes its batches."""
+"""Arrow IPC files, which Feather files are too. A task maps its file, and takes its batches."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -96,11 +96,11 @@ def _runs(file: File, roles: Roles) -> list[tuple[_Run, int]]:
     return runs
 
 
-def _streamed(files: Sequence[File]) -> Iterator[Any]:
+def _streamed(files: Sequence[File]) -> Iterator[tuple[str, Any]]:
     for file in files:
         with file.reading(), file.open() as stream:
             yield from (
-                pa.ipc.open_file(stream).read_all().to_batches() if _has_footer(file) else pa.ipc.open_stream(stream)
+                (file.name, batch) for batch in (_tables(file) if _has_footer(file) else pa.ipc.open_stream(stream))
             )
 
 

@@ -1,6 +1,7 @@
 """Anything with Arrow's stream interface: Arrow tables and data sets, Polars, DuckDB, Lance and Hugging Face data."""
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -29,7 +30,7 @@ def open_arrow(data: Any, options: Options) -> Source:
     if is_a(data, "pyarrow:Table", "pyarrow:RecordBatch", "polars:DataFrame"):
         return _open_table(pa.table(data), options)
     with Location(f"<{type(data).__name__}>").reading():
-        return open_stream(type(data).__name__, _stream(data, options), options)
+        return open_stream(type(data).__name__, ((None, batch) for batch in _stream(data, options)), options)
 
 
 def _wanted(names: Sequence[str], options: Options) -> list[str]:
@@ -70,12 +71,13 @@ def arrow_roles(first: Any, options: Options) -> Roles:
     return choose_roles(columns, options, lambda column: column_values(first[column.name][:HEAD_ROWS], column, 0))
 
 
-def _chosen(table: Any, roles: Roles) -> Any:
-    """The columns that are used, in plain types, and the rows that meet the filters."""
+def _chosen(table: Any, roles: Roles) -> tuple[Any, np.ndarray | None]:
+    """The columns that are used, in plain types, of the rows that meet any filters; and then those rows' places."""
     features = set(roles.names)
     columns = {name: table[name] for name in roles.all_names}
     chosen = pa.table({name: c if name in features else plain(c) for name, c in columns.items()})
-    return chosen.take(matching_rows(table, roles.filters)) if roles.filters else chosen
+    rows = matching_rows(table, roles.filters) if roles.filters else None
+    return chosen if rows is None else chosen.take(rows), rows
 
 
 def _weights(table: Any, roles: Roles) -> np.ndarray | None:
@@ -83,27 +85,38 @@ def _weights(table: Any, roles: Roles) -> np.ndarray | None:
 
 
 def open_stream(
-    kind: str, stream: Iterator[Any], options: Options, widen: Callable[[Roles], Roles] = lambda roles: roles
+    kind: str,
+    stream: Iterator[tuple[str | None, Any]],
+    options: Options,
+    widen: Callable[[Roles], Roles] = lambda roles: roles,
 ) -> Source:
-    """A stream has no random access and no known length, so the one read that counts it also spools it."""
-    held = list(itertools.islice(filter(len, stream), 1))
+    """A stream has no random access and no known length, so the one read that counts it also spools it.
+
+    It gives each Arrow batch with the name of its file, if it has one.
+    """
+    stream = (item for item in stream if len(item[1]))
+    held = list(itertools.islice(stream, 1))
     check_not_empty(len(held), len(held) and 1)
 
     def looking_ahead(name: str) -> Iterator[Any]:
-        yield from list(held)
-        for batch in stream:
-            held.append(batch)
-            yield batch
+        yield from [batch for _, batch in held]
+        for item in stream:
+            held.append(item)
+            yield item[1]
 
-    roles = with_list_widths(widen(arrow_roles(held[0], options)), looking_ahead)
+    roles = with_list_widths(widen(arrow_roles(held[0][1], options)), looking_ahead)
 
     def batches() -> Iterator[Batch]:
         first_row = 0
-        for batch in itertools.chain(held, stream):
-            table = _chosen(batch, roles)
+        seen: Counter[str | None] = Counter()
+        for file, batch in itertools.chain(held, stream):
+            table, rows = _chosen(batch, roles)
             values = table_values(table, roles, first_row)
-            yield Batch(values, {name: table[name] for name in roles.ids}, _weights(table, roles))
+            ids = {name: table[name] for name in roles.ids}
+            places = seen[file] + (np.arange(len(batch)) if rows is None else rows)
+            yield Batch(values, ids, _weights(table, roles), file, places)
             first_row += len(table)
+            seen[file] += len(batch)
 
     return spooled_source(kind, batches(), roles)
 
@@ -137,7 +150,7 @@ class _LoadSlice:
 def _open_table(table: Any, options: Options) -> Source:
     check_not_empty(*table.shape)
     roles = with_list_widths(arrow_roles(table, options), lambda name: table.select([name]).to_batches())
-    chosen = _chosen(table, roles)
+    chosen, _ = _chosen(table, roles)
     check_some_match(len(chosen), roles.filters)
     plan = plan_blocks([len(chosen)], [1], bytes_per_row(roles.dtype, roles.width))
     load = _LoadSlice(roles)

@@ -88,8 +88,11 @@ def _runs(file: File, roles: Roles) -> list[tuple[_Run, int]]:
     runs = []
     start = 0
     for number, table in enumerate(_tables(file, roles.filter_names or [narrowest.name])):
-        for offset in range(0, len(table), step):
-            part = table.slice(offset, step)
+        # A batch that is fetched or decompressed comes whole, for whichever of its rows. A mapped one is read-only.
+        is_whole = file.remote or any(part and part.is_mutable for part in table[0].chunk(0).buffers())
+        length = max(len(table), 1) if is_whole else step
+        for offset in range(0, len(table), length):
+            part = table.slice(offset, length)
             count = len(matching_rows(part, roles.filters)) if roles.filters else len(part)
             runs += [(_Run(file, number, offset, len(part), start + offset), count)] * (count > 0)
         start += len(table)

@@ -106,10 +106,9 @@ class CsvLayout:
 def _split(lines: Sequence[str], sep: str) -> list[_Row]:
     """The rows that are not blank."""
     if sep == WHITESPACE:
-        # numpy.savetxt puts a # before its header.
-        filled = [
-            (i, cells) for i, line in enumerate(lines) if (cells := words_of(line if i else line.removeprefix("#")))
-        ]
+        # numpy.savetxt puts a # before each line of its header.
+        marked = next((i for i, line in enumerate(lines) if not line.startswith("#")), len(lines))
+        filled = [(i, cells) for i, line in enumerate(lines) if (cells := words_of(line[i < marked :]))]
         return [_Row(cells, i, i + 1, number) for number, (i, cells) in enumerate(filled)]
     csv.field_size_limit(max(csv.field_size_limit(), sum(map(len, lines))))
     reader = csv.reader(lines, delimiter=sep, skipinitialspace=sep != " ")

@@ -166,3 +166,8 @@ def test_a_mark_that_may_be_for_thousands_is_refused_in_any_column_of_numbers(re
 def test_columns_by_position_do_not_make_a_header_of_the_first_row(read):
     rows = read("1,5.5,3.5\n2,6.1,2.2\n0,4.0,9.1\n", columns=[0, 1]).array.compute()
     assert rows.tolist() == [[1, 5.5], [2, 6.1], [0, 4]]
+
+
+@pytest.mark.parametrize("header", ["a,,c\n", "Title\na,,c\n", "Title,,\n2022,2023,2024\n"])
+def test_a_header_that_is_asked_for_takes_no_row(read, header):
+    np.testing.assert_array_equal(read(header + BODY, header=True).array, ROWS)

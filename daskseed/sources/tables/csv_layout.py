@@ -168,10 +168,12 @@ def _find_header(rows: Sequence[_Row], options: Options, name: str) -> tuple[int
     # A title that is as wide shows by the names below it, and by a blank line, more commas or a #.
     while full and numeric and not has_number[at] and not has_number[full[0]] and _is_title(rows[at], rows[full[0]]):
         at = full.pop(0)
+    first_numbers = has_number.index(True) if any(has_number) else len(rows)
     if options.header is True:
+        if has_number[at]:  # the header may be above, with some names blank
+            at = max((i for i in range(first_numbers) if 2 * sum(map(bool, grid[i])) > width), default=at)
         return at, at + 1
 
-    first_numbers = has_number.index(True) if any(has_number) else len(rows)
     is_named = _holds_asked_names(grid[at], options)
     if not has_number[at] and (not numeric or any(_is_word(grid[at][j]) for j in numeric)):
         return at, at + 1
@@ -282,7 +284,7 @@ def find_layout(lines: Sequence[str], options: Options, name: str) -> CsvLayout 
         at, first = 0, 1
     elif options.header is None or options.header is True:
         at, first = _find_header(rows, options, name)
-        _mention_numbers(rows[:first] if at is None else rows[: at + (options.header is None)], at, name)
+        _mention_numbers(rows[:first] if at is None else rows[: at + (options.header is None or at > 0)], at, name)
     else:
         at = None if options.header is False else sum(row.number < options.header for row in rows)
         first = 0 if at is None else at + 1

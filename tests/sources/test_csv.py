@@ -171,3 +171,10 @@ def test_columns_by_position_do_not_make_a_header_of_the_first_row(read):
 @pytest.mark.parametrize("header", ["a,,c\n", "Title\na,,c\n", "Title,,\n2022,2023,2024\n"])
 def test_a_header_that_is_asked_for_takes_no_row(read, header):
     np.testing.assert_array_equal(read(header + BODY, header=True).array, ROWS)
+
+
+def test_a_point_far_down_between_semicolons_must_show_what_it_marks(read):
+    head = "a;b\n" + "800;2\n" * 2000
+    with pytest.raises(ValueError, match=r"'1\.200' could mark decimals or thousands"):
+        read(head + "1.200;3\n")
+    assert read(head + "1.200;3.5\n").array[-1].compute().tolist() == [1.2, 3.5]

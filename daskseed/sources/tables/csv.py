@@ -26,6 +26,7 @@ from daskseed.sources.source import Source, check_not_empty
 from daskseed.sources.tables.arrow import column_values, compute, pa
 from daskseed.sources.tables.columns import Column, Roles, choose_roles
 from daskseed.sources.tables.csv_layout import (
+    GROUPED,
     MISSING,
     THOUSANDS,
     WHITESPACE,
@@ -81,7 +82,7 @@ def _open(files: Sequence[File], options: Options) -> Source:
 
 def _roles(layout: CsvLayout, options: Options) -> Roles:
     roles = choose_roles(layout.columns, options, layout.head)
-    _check_decimal(roles, layout)
+    layout.check_decimal(_read_as_numbers(roles))
     return replace(roles, features=tuple(replace(column, dtype=np.dtype(np.float64)) for column in roles.features))
 
 
@@ -93,13 +94,12 @@ def _check_columns(roles: Roles, first: CsvLayout, file: File, layout: CsvLayout
         raise DataError(
             f"{file.name} has other columns than the first file: {listing(named[0])}; make the files agree."
         )
-    _check_decimal(roles, layout)
+    layout.check_decimal(_read_as_numbers(roles))
 
 
-def _check_decimal(roles: Roles, layout: CsvLayout) -> None:
-    """For each column that is read as numbers."""
+def _read_as_numbers(roles: Roles) -> list[str]:
     compared = [name for name in roles.filter_names if not only_match_text(roles.filters or (), name)]
-    layout.check_decimal([*roles.names, *compared, *([roles.weight.name] if roles.weight else [])])
+    return [*roles.names, *compared, *([roles.weight.name] if roles.weight else [])]
 
 
 @contextmanager
@@ -305,12 +305,25 @@ def _not_a_number(cells: Any, places: Sequence[int], layout: CsvLayout, file: Fi
     )
 
 
+def _shows_decimals(cells: Any, places: Sequence[int], layout: CsvLayout) -> bool:
+    """For a file whose first lines had no point: whether these rows have one that cannot be for thousands."""
+    pointed = {j: cells.column(j).filter(compute.match_substring(cells.column(j), ".")) for j in places}
+    pointed = {j: compute.utf8_trim_whitespace(texts) for j, texts in pointed.items() if len(texts)}
+    if all(
+        compute.all(compute.match_substring_regex(texts, f"^{GROUPED.pattern}$")).as_py() for texts in pointed.values()
+    ):
+        for j, texts in pointed.items():
+            raise layout.unclear(j, texts[0].as_py())
+    return bool(pointed)
+
+
 def _batches(file: File, layout: CsvLayout, roles: Roles, options: Options) -> Iterator[Batch]:
     names = roles.all_names
     place = {name: j for name, j in zip(names, positions(names, layout.names), strict=True) if j is not None}
     codes = [name for name in roles.filter_names if name in roles.ids or layout.holds_codes(place[name])]
     codes = [name for name in codes if only_match_text(roles.filters or (), name)]
     has_vectors = any(column.is_list for column in roles.features)
+    is_mark_known = layout.unclear_mark != "."
     first_row = 0
 
     def numbers(names: Sequence[str]) -> np.ndarray:
@@ -350,6 +363,7 @@ def _batches(file: File, layout: CsvLayout, roles: Roles, options: Options) -> I
         for j in layout.unnamed:
             if (filled := _is_filled(cells.column(j))).any():
                 raise layout.extra_cells(file.name, [texts[int(filled.argmax())].as_py() for texts in cells.columns])
+        is_mark_known = is_mark_known or _shows_decimals(cells, [place[n] for n in _read_as_numbers(roles)], layout)
         first_row += len(cells)
         if roles.filters:
             matching = matching_rows(pa.table({name: compared(name) for name in roles.filter_names}), roles.filters)

@@ -30,7 +30,7 @@ _VECTOR = re.compile(r"\[\s*[-+.\dn][-+.,\w\s]*\]")
 _WHOLE = re.compile(r"[+-]?\d+")
 _CODE = re.compile(r"[A-Za-z]+-?\d+|\d+[A-Za-z]+|\d{19,}")
 _NAME = re.compile(r"[^\W\d][\w ()\[\]/%€$°-]*")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 # A line of more numbers than this, in even steps, is no accident.
 _MOST_BY_CHANCE = 3
 
@@ -87,13 +87,15 @@ class CsvLayout:
         if (mark := self.unclear_mark) is None:
             return
         for j in positions(names, self.names):
-            if j is None:
-                continue
-            if marked := [cell for cell in self.cells[j] if mark in cell and is_number(cell)]:
-                raise DataError(
-                    f"in column {self.names[j]!r} of {self.name}, the {mark!r} of {marked[0]!r} could mark decimals or "
-                    f'thousands; pass decimal="{mark}" for the one, or save it without thousands separators.'
-                )
+            if j is not None and (marked := [cell for cell in self.cells[j] if mark in cell and is_number(cell)]):
+                raise self.unclear(j, marked[0])
+
+    def unclear(self, place: int, cell: str) -> DataError:
+        mark = self.unclear_mark
+        return DataError(
+            f"in column {self.names[place]!r} of {self.name}, the {mark!r} of {cell!r} could mark decimals or "
+            f'thousands; pass decimal="{mark}" for the one, or save it without thousands separators.'
+        )
 
     def extra_cells(self, name: str, row: Sequence[str | None]) -> DataError:
         header = listing(self.names[: self.unnamed[0]])
@@ -320,10 +322,10 @@ def find_layout(lines: Sequence[str], options: Options, name: str) -> CsvLayout 
 def _decimal_mark(numbers: Sequence[str], sep: str) -> tuple[str, str | None]:
     """The decimal mark, and any mark that could as well be for thousands."""
     if commas := [cell for cell in numbers if "," in cell and is_number(cell)]:
-        return (".", ",") if all(map(_GROUPED.fullmatch, commas)) else (",", None)
+        return (".", ",") if all(map(GROUPED.fullmatch, commas)) else (",", None)
     # Semicolons come from countries that write a thousand as 1.000.
     points = (cell for cell in numbers if "." in cell and is_number(cell))
-    return ".", "." if sep == ";" and all(map(_GROUPED.fullmatch, points)) else None
+    return ".", "." if sep == ";" and all(map(GROUPED.fullmatch, points)) else None
 
 
 def _describe(name: str, cells: Sequence[str], is_unused: bool) -> Column:

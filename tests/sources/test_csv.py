@@ -178,3 +178,8 @@ def test_a_point_far_down_between_semicolons_must_show_what_it_marks(read):
     with pytest.raises(ValueError, match=r"'1\.200' could mark decimals or thousands"):
         read(head + "1.200;3\n")
     assert read(head + "1.200;3.5\n").array[-1].compute().tolist() == [1.2, 3.5]
+
+
+def test_a_filter_finds_words_in_a_column_that_starts_empty(read):
+    data = read("x,tag\n" + "1.5,\n" * 2000 + "2.5,vip\n", columns=["x"], filters=[("tag", "==", "vip")])
+    assert data.array.compute().tolist() == [[2.5]]

@@ -21,7 +21,7 @@ from daskseed.errors import ArgumentError, DataError
 from daskseed.extras import require
 from daskseed.files.location import File
 from daskseed.sources.names import listing, positions
-from daskseed.sources.options import CSV_OPTIONS, TABLE_OPTIONS, Options
+from daskseed.sources.options import CSV_OPTIONS, SET_OPERATORS, TABLE_OPTIONS, Options
 from daskseed.sources.source import Source, check_not_empty
 from daskseed.sources.tables.arrow import column_values, compute, pa
 from daskseed.sources.tables.columns import Column, Roles, choose_roles
@@ -95,6 +95,15 @@ def _check_columns(roles: Roles, first: CsvLayout, file: File, layout: CsvLayout
             f"{file.name} has other columns than the first file: {listing(named[0])}; make the files agree."
         )
     layout.check_decimal(_read_as_numbers(roles))
+
+
+def _compared_with_words(roles: Roles) -> list[str]:
+    return [
+        name
+        for group in roles.filters or ()
+        for name, relation, value in group
+        if any(isinstance(own, str) and not is_number(own) for own in (value if relation in SET_OPERATORS else [value]))
+    ]
 
 
 def _read_as_numbers(roles: Roles) -> list[str]:
@@ -263,6 +272,14 @@ def _as_numbers(texts: Any, decimal: str) -> Any:
         return compute.coalesce(meanings, texts).cast(pa.float64())
 
 
+def _are_numbers(texts: Any, layout: CsvLayout) -> bool:
+    try:
+        _as_numbers(texts, layout.decimal)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
 def _with_gaps(cells: Any, places: Sequence[int], mark: str | None) -> Any:
     for j in places if mark is not None else ():
         is_gap = compute.equal(compute.utf8_trim_whitespace(cells.column(j)), mark)
@@ -280,16 +297,9 @@ def _numbers(cells: Any, places: Sequence[int], layout: CsvLayout, file: File, r
 
 
 def _not_a_number(cells: Any, places: Sequence[int], layout: CsvLayout, file: File, rows: np.ndarray) -> DataError:
-    def casts(texts: Any) -> bool:
-        try:
-            _as_numbers(texts, layout.decimal)
-        except pa.ArrowInvalid:
-            return False
-        return True
-
-    j = next(j for j in places if not casts(cells.column(j)))
+    j = next(j for j in places if not _are_numbers(cells.column(j), layout))
     texts = cells.column(j)
-    row = bisect.bisect_left(range(len(texts)), True, key=lambda last: not casts(texts[: last + 1]))
+    row = bisect.bisect_left(range(len(texts)), True, key=lambda last: not _are_numbers(texts[: last + 1], layout))
     word = texts[row].as_py()
     if "\n" in word:
         return _open_quote(file, f" in row {rows[row]}")
@@ -322,6 +332,8 @@ def _batches(file: File, layout: CsvLayout, roles: Roles, options: Options) -> I
     place = {name: j for name, j in zip(names, positions(names, layout.names), strict=True) if j is not None}
     codes = [name for name in roles.filter_names if name in roles.ids or layout.holds_codes(place[name])]
     codes = [name for name in codes if only_match_text(roles.filters or (), name)]
+    # A column that is empty in the first lines is text if it is compared with words.
+    codes += [name for name in _compared_with_words(roles) if not layout.cells[place[name]]]
     has_vectors = any(column.is_list for column in roles.features)
     is_mark_known = layout.unclear_mark != "."
     first_row = 0

@@ -52,6 +52,7 @@ class Schema:
     other_names: tuple[str, ...] | None = None  # numbers that a model may know them by: of bands, or pandas' own
     is_table: bool = False
     has_lost_places: bool = False  # filters have left rows out, and the others do not know where they were
+    is_picked: bool = False  # the positions in `columns=` have been applied
     id_names: tuple[str, ...] = ()
     ids_are_optional: bool = False  # the user did not ask for them, so an output may leave them out
     grid: Grid | None = None

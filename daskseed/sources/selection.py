@@ -53,7 +53,11 @@ def _take_some(take: Callable[[np.ndarray], Any], picks: np.ndarray, step: int, 
 def picked(source: Source, options: Options) -> Source:
     """The source with the features that a mask or positions choose, unless those have been taken as names."""
     schema = source.schema
-    if options.picks is None or (options.columns and options.columns in (schema.columns, schema.other_names)):
+    if (
+        options.picks is None
+        or schema.is_picked
+        or (options.columns and options.columns in (schema.columns, schema.other_names))
+    ):
         return source
     if "columns" in options.remembered and source.width == len(options.picks):  # they are chosen already
         return source

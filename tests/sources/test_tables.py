@@ -165,3 +165,9 @@ def test_an_arrow_batch_is_cut_into_blocks_only_if_a_part_can_be_read_alone(X, t
     rows = daskseed.read(tmp_path / "t.feather").array
     assert (rows.chunks[0] != (2000, 2000)) == is_cut
     np.testing.assert_array_equal(rows, X)
+
+
+@pytest.mark.parametrize("columns", [[1, -1], [False, True, False, False, True]])
+def test_positions_count_all_the_columns_of_a_table(X, stored, columns):
+    table = pd.DataFrame({"who": np.arange(4000), "a": X[:, 0], "kind": "x", "b": X[:, 1], "c": X[:, 2]})
+    np.testing.assert_allclose(daskseed.read(stored(table), id="who", columns=columns).array, table.iloc[:, columns])

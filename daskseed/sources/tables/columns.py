@@ -51,6 +51,7 @@ class Roles:
     weight: Column | None = None
     filters: tuple[tuple[Condition, ...], ...] | None = None
     nodata: float | None = None
+    is_picked: bool = False  # by positions or a mask
 
     @property
     def names(self) -> list[str]:
@@ -82,7 +83,15 @@ class Roles:
         names = tuple(f"{c.name}[{i}]" if c.is_list else c.name for c in self.features for i in range(c.width))
         stored = np.result_type(*{column.dtype for column in self.features if column.dtype is not None})
         is_lost = bool(self.filters) and not more.get("pieces")  # rows in files keep their places there
-        return Schema(names, is_table=True, has_lost_places=is_lost, id_names=self.ids, stored_type=stored, **more)
+        return Schema(
+            names,
+            is_table=True,
+            has_lost_places=is_lost,
+            id_names=self.ids,
+            is_picked=self.is_picked,
+            stored_type=stored,
+            **more,
+        )
 
     def matrix(self, values: Callable[[Column], np.ndarray], n_rows: int) -> np.ndarray:
         """The features side by side; ``values(column)`` is 1-D, or 2-D for a list."""
@@ -158,12 +167,25 @@ def _refuse_ids(chosen: Sequence[Column], head: Callable[[Column], np.ndarray], 
             raise DataError(f"column {column.name!r} looks like an id; {remedy}.")
 
 
+def _at_positions(columns: Sequence[Column], options: Options) -> tuple[str, ...]:
+    """Positions count a table's own columns, as in pandas. Where it has lists they count the features, later on."""
+    own = [column.name for column in columns if not column.is_index]
+    picks = options.picks if options.columns is None and "columns" in options.given else None
+    if not picks or options.mask_length not in (None, len(own)) or any(column.is_list for column in columns):
+        return ()
+    if outside := [pick for pick in picks if not -len(own) <= pick < len(own)]:
+        raise ArgumentError(f"columns= has the position {outside[0]}, but the table has {len(own):,} columns.")
+    return tuple(own[pick] for pick in picks)
+
+
 def choose_roles(columns: Sequence[Column], options: Options, head: Callable[[Column], np.ndarray]) -> Roles:
     """``head(column)`` gives the first values of a column that `may_be_id`."""
     if repeated := [name for name, count in Counter(column.name for column in columns).items() if count > 1]:
         raise DataError(f"the table has more than one column named {listing(repeated)}; rename them.")
     available = [column.name for column in columns]
     options = options.by_names(available)
+    at_positions = _at_positions(columns, options)
+    options = replace(options, columns=at_positions or options.columns)
     ids = _find(options.id or (), columns, "id") if options.is_asked("id", available) else []
     weight = _find([str(options.weight)], columns, "weight")[0] if options.is_asked("weight", available) else None
     if weight is not None and (weight.dtype is None or weight.is_list):
@@ -195,4 +217,4 @@ def choose_roles(columns: Sequence[Column], options: Options, head: Callable[[Co
             _refuse_ids(chosen, head, remedy)
     check_not_empty(1, len(chosen))
     nodata = None if options.nodata is False else options.nodata
-    return Roles(tuple(chosen), tuple(column.name for column in ids), weight, filters, nodata)
+    return Roles(tuple(chosen), tuple(column.name for column in ids), weight, filters, nodata, bool(at_positions))

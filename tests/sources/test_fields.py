@@ -220,3 +220,15 @@ def test_a_coordinate_called_distance_is_kept(tmp_path, name, distances):
     daskseed.KMeans(2).fit(data).write_labels(data, tmp_path / name, distances=distances)
     with xr.open_dataset(tmp_path / name, engine="zarr" if "zarr" in name else "h5netcdf") as written:
         np.testing.assert_array_equal(written["distance_" if distances else "distance"], along["distance"][1])
+
+
+@pytest.mark.parametrize("is_scalar", [True, False])
+def test_daily_files_whose_field_lacks_their_time(tmp_path, is_scalar):
+    days = np.random.default_rng(0).random((3, 40, 50))
+    for day, field in enumerate(days):
+        time = day if is_scalar else [day]
+        xr.Dataset({"sst": (("y", "x"), field)}, {"time": time}).to_netcdf(tmp_path / f"{day}.nc")
+    np.testing.assert_array_equal(daskseed.read(tmp_path / "*.nc", columns=["sst"]).array, days.reshape(-1, 1))
+    pixels = daskseed.read(tmp_path / "*.nc", feature_dim="time")
+    np.testing.assert_array_equal(pixels.array, days.reshape(3, -1).T)
+    assert pixels.source.plan.n_blocks > 1

@@ -40,7 +40,7 @@ class _OneStep(StoredArray):
         self._array = array
         self.shape = (1, *array.shape)
         self.dtype = array.dtype
-        self.chunks = (1, *(array.chunks or array.shape))
+        self.chunks = array.chunks and (1, *array.chunks)
         self.remote = array.remote
         self.has_gaps = array.has_gaps
         self.watches = array.watches
@@ -57,22 +57,35 @@ def _without_values(variable: Any, sizes: Mapping[Any, int]) -> Any:
 
 
 def _as_steps(files: Sequence[CubeFile], options: Options) -> Sequence[CubeFile]:
-    """Files that differ only in a scalar coordinate, as daily ones may, get that as a dimension."""
+    """Daily files may give their time as a scalar, or as a dimension that their fields lack. Those then get it."""
     first, second = (file.cube for file in files[:2])
-    scalars = [name for name in first.coords if all(name in f.cube.coords and not f.cube[name].ndim for f in files)]
-    steps = [name for name in scalars if not first[name].variable.equals(second[name].variable)]
-    if not steps or any(_differs(first, second, dim) for dim in first.dims):
+    single = [name for name in first.coords if all(name in f.cube.coords and f.cube[name].size == 1 for f in files)]
+    steps = [name for name in single if not first[name].variable.equals(second[name].variable)]
+    field = max(first.data_vars.values(), key=lambda variable: (variable.ndim, variable.size), default=None)
+    steps = [name for name in steps if first[name].dims in ((), (name,))]
+    if not steps or field is None or any(_differs(first, second, dim) for dim in set(first.dims) - set(steps)):
         return files
     step = "time" if "time" in steps else steps[0]
+    if not set(field.dims).isdisjoint(steps):
+        return files
 
     def with_step(file: CubeFile) -> CubeFile:
         cube = file.cube
-        unread = {name: _without_values(own, own.sizes) for name, own in cube.data_vars.items()}
-        unread = {name: own for name, own in unread.items() if name != options.weight}
+        lacking = {name: own for name, own in cube.data_vars.items() if step not in own.dims}
+        stepped = {
+            name: (own.variable if name == options.weight else _without_values(own, own.sizes)).set_dims(
+                (step, *own.dims)
+            )
+            for name, own in lacking.items()
+        }
+
+        def open_variable(variable: Any, packing: Packing | None) -> StoredArray:
+            array = file.open_variable(cube[variable.name], packing)
+            return _OneStep(array) if variable.name in lacking else array
+
+        others = cube.drop_vars(list(lacking))
         return CubeFile(
-            file.name,
-            cube.assign(unread).expand_dims(step),
-            lambda variable, packing: _OneStep(file.open_variable(cube[variable.name], packing)),
+            file.name, (others if step in cube.dims else others.expand_dims(step)).assign(stepped), open_variable
         )
 
     return list(map(with_step, files))

@@ -74,3 +74,9 @@ def test_an_old_h5ad_file_with_a_linked_layer(X, tmp_path):
     with h5py.File(path, "a") as file:
         del file.attrs["encoding-type"]
     np.testing.assert_array_equal(rows(path), X)
+
+
+def test_a_matrix_from_matlab_has_the_rows_that_matlab_shows(X, tmp_path):
+    with h5py.File(tmp_path / "x.mat", "w", userblock_size=512) as file:
+        file.create_dataset("X", data=X.T).attrs["MATLAB_class"] = np.bytes_("double")
+    np.testing.assert_array_equal(rows(tmp_path / "x.mat"), X)

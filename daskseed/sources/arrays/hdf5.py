@@ -91,6 +91,8 @@ def _open_group(group: Any, file: File, options: Options) -> Source:
 
 def _open_dataset(dataset: Any, file: File, options: Options) -> Source:
     attributes = {name: value for name, value in dataset.attrs.items() if not isinstance(value, h5py.Empty)}
+    if "MATLAB_class" in attributes and dataset.ndim == 2 and options.feature_dim is None:
+        options = replace(options, feature_dim=(0,))  # MATLAB stores a matrix column by column
     layout = declared_layout(dataset, options, attributes)
     source = stored_source("HDF5", [Hdf5Array(dataset, file, options, layout.packing)], [layout])
     return as_cube(source, layout, declares_no_data(attributes))

@@ -163,3 +163,10 @@ def test_each_cube_gets_its_map_under_a_name_without_an_ending(tmp_path, X):
     model.write_labels(data, tmp_path / "map")
     maps = [xr.open_zarr(path, consolidated=False)["cluster"] for path in sorted(tmp_path.glob("map_*"))]
     np.testing.assert_array_equal(maps, np.reshape(model.labels_, (2, 40, 50)))
+
+
+def test_npy_files_with_their_features_first_follow_one_another(X, tmp_path):
+    paths = [tmp_path / "a.npy", tmp_path / "b.npy"]
+    for path, part in zip(paths, np.split(X, [1000]), strict=True):
+        np.save(path, part.T)
+    np.testing.assert_array_equal(daskseed.read(paths, feature_dim=0).array, X)

@@ -57,7 +57,7 @@ def _read_header(file: File) -> RawArray:
         return RawArray(file, stream.tell(), shape, dtype, fortran)
 
 
-def _stack_axis(file: File) -> int:
+def _stack_axis(file: File) -> int | None:
     """The axis that `dask.array.to_npy_stack` recorded. Its record is a pickle, so it is read without being run."""
     try:
         record = file.location.fs.cat_file(f"{os.path.dirname(file.path)}/info")
@@ -66,13 +66,14 @@ def _stack_axis(file: File) -> int:
         ]
         return int(values[values.index("axis") + 1])
     except (FileNotFoundError, IsADirectoryError, PermissionError, ValueError):
-        return 0
+        return None
 
 
-def joined_source(kind: str, parts: Sequence[RawArray], options: Options, axis: int = 0) -> Source:
-    """A source over files that follow one another along an axis."""
+def joined_source(kind: str, parts: Sequence[RawArray], options: Options, axis: int | None = None) -> Source:
+    """A source over files that follow one another along an axis; by default, the first of the rows."""
     first = parts[0]
-    bare_layout(first, options)  # refuses an array without rows and features
+    row_axes = bare_layout(first, options).row_axes
+    axis = row_axes[0] if axis is None else axis % len(first.shape)
     for part in parts:
         if len(part.shape) != len(first.shape) or np.delete(np.subtract(part.shape, first.shape), axis).any():
             raise DataError(
@@ -90,8 +91,7 @@ def joined_source(kind: str, parts: Sequence[RawArray], options: Options, axis: 
 def open_npy(files: Sequence[File], options: Options) -> Source:
     options.allow("a .npy file", "feature_dim")
     parts = for_each(_read_header, files)
-    axis = _stack_axis(files[0]) % max(len(parts[0].shape), 1) if len(files) > 1 else 0
-    return joined_source("npy", parts, options, axis)
+    return joined_source("npy", parts, options, _stack_axis(files[0]) if len(files) > 1 else None)
 
 
 def open_npz(files: Sequence[File], options: Options) -> Source:

@@ -6,12 +6,14 @@ import traceback
 import uuid
 
 import dask
+import fsspec
 import h5py
 import numpy as np
 import pytest
 import s3fs
 import xarray as xr
 import zarr
+from fsspec.implementations.memory import MemoryFileSystem
 
 import daskseed
 from daskseed.sources import plan
@@ -168,3 +170,19 @@ def test_coordinates_are_fetched_for_a_map_and_blamed_when_that_fails(X, tmp_pat
     with pytest.raises(OSError, match="cannot read s3://") as caught:
         model.write_labels(data, tmp_path / "other.zarr")
     assert KEY not in str(caught.value)
+
+
+@pytest.mark.parametrize("shape", [(6, 4000), (6, 50, 80)])
+def test_an_array_with_its_features_first_is_not_fetched_whole_for_each_block(X, monkeypatch, shape):
+    url = f"memory://{uuid.uuid4().hex}/x.npy"
+    with fsspec.open(url, "wb") as file:
+        np.save(file, np.ascontiguousarray(X.T).reshape(shape))
+    data, sizes, fetch = daskseed.read(url, feature_dim=0), [], MemoryFileSystem.cat_file
+
+    def counting(*arguments, **options):
+        sizes.append(len(found := fetch(*arguments, **options)))
+        return found
+
+    monkeypatch.setattr(MemoryFileSystem, "cat_file", counting)
+    np.testing.assert_array_equal(data.array.compute(), X)
+    assert sum(sizes) == X.nbytes

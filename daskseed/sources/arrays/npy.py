@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from daskseed.errors import DataError, StoreError
+from daskseed.files.fetching import fetch_ranges
 from daskseed.files.location import File, for_each
 from daskseed.sources.arrays.memory import as_cube, bare_layout, open_memory
 from daskseed.sources.arrays.stored import Joined, StoredArray, in_files, stored_source
@@ -44,9 +45,16 @@ class RawArray(StoredArray):
             order = "F" if self._fortran else "C"
             with self.file.reading():
                 return np.memmap(self.file.path, self.dtype, "r", self._offset, self.shape, order)[region], []  # type: ignore[call-overload]
-        size = math.prod(self.shape[1:]) * self.dtype.itemsize
-        data = self.file.read(self._offset + rows.start * size, self._offset + rows.stop * size)
-        return np.frombuffer(data, self.dtype).reshape(-1, *self.shape[1:])[(slice(None), *region[1:])], []
+        # A range of bytes covers whole rows of the axis that it runs along, so a part of the second axis takes several.
+        strides = [math.prod(self.shape[axis:]) * self.dtype.itemsize for axis in (1, 2)]
+        if len(region) == 1 or region[1] == slice(0, self.shape[1]):
+            data = self.file.read(self._offset + rows.start * strides[0], self._offset + rows.stop * strides[0])
+            return np.frombuffer(data, self.dtype).reshape(-1, *self.shape[1:])[(slice(None), *region[1:])], []
+        starts = self._offset + np.arange(rows.start, rows.stop) * strides[0] + region[1].start * strides[1]
+        stops = starts + (region[1].stop - region[1].start) * strides[1]
+        with self.file.reading():
+            data = b"".join(fetch_ranges(self.file, starts.tolist(), stops.tolist(), 0).values())
+        return np.frombuffer(data, self.dtype).reshape(len(starts), -1, *self.shape[2:])[:, :, *region[2:]], []
 
 
 def _read_header(file: File) -> RawArray:

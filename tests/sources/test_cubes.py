@@ -122,3 +122,13 @@ def test_a_lazy_transform_holds_a_part_of_a_blocks_distances(X):
     expected = np.sqrt(oracles.costs(X, model.cluster_centers_)).reshape(4, 25, 40, 200)
     expected[:, :, 2] = np.nan
     np.testing.assert_allclose(distances, expected, atol=1e-9)
+
+
+def test_variables_in_unlike_chunks_do_not_make_one_block_of_the_grid(tmp_path):
+    values = np.random.default_rng(0).random((2, 100, 100))
+    chunks = {"a": {"chunks": (10, 10)}, "b": {"chunks": (11, 11)}}
+    cube = xr.Dataset({name: (("y", "x"), own) for name, own in zip("ab", values, strict=True)})
+    cube.to_zarr(tmp_path / "c.zarr", encoding=chunks, consolidated=False)
+    data = daskseed.read(tmp_path / "c.zarr", columns=["a", "b"])
+    assert data.source.plan.largest < 1000
+    np.testing.assert_array_equal(data.array, values.reshape(2, -1).T)

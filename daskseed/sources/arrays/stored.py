@@ -153,14 +153,19 @@ def _unmasked(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def _common_chunks(grids: Sequence[tuple[Chunks, ...]], shape: Sequence[int]) -> list[Chunks]:
-    """Along each row axis, the smallest chunks that split none of these. Uneven chunks are taken as they are."""
+def _common_chunks(grids: Sequence[tuple[Chunks, ...]], shape: Sequence[int], most_rows: int) -> list[Chunks]:
+    """Along each row axis, the smallest chunks that split none of these; or if those are too large, the largest given.
+
+    Uneven chunks are taken as they are.
+    """
     common: list[Chunks] = []
+    largest: list[Chunks] = []
     for axis, length in enumerate(shape):
         sizes = [grid[axis] for grid in grids]
         uneven = [size for size in sizes if not isinstance(size, int)]
         common.append(uneven[0] if uneven else min(length, math.lcm(*map(largest_chunk, sizes))))
-    return common
+        largest.append(uneven[0] if uneven else min(length, max(map(largest_chunk, sizes), default=1)))
+    return common if math.prod(map(largest_chunk, common)) <= most_rows else largest
 
 
 def stored_source(kind: str, arrays: Sequence[StoredArray], layouts: Sequence[Layout]) -> Source:
@@ -168,14 +173,15 @@ def stored_source(kind: str, arrays: Sequence[StoredArray], layouts: Sequence[La
     shape = layouts[0].along_rows(arrays[0].shape)
     width, dtype = joint_format(layouts, shape)
     row_bytes = bytes_per_row(dtype, width)
+    most_rows = _MOST_BLOCKS_IN_SHARD * block_rows(row_bytes)
 
     chunked = [
         (layout, array.chunks, array.shards or array.chunks)
         for array, layout in zip(arrays, layouts, strict=True)
         if array.chunks
     ]
-    chunks = _common_chunks([layout.along_rows(chunks) for layout, chunks, _ in chunked], shape)
-    shards = _common_chunks([layout.along_rows(shards) for layout, _, shards in chunked], shape)
+    chunks = _common_chunks([layout.along_rows(chunks) for layout, chunks, _ in chunked], shape, most_rows)
+    shards = _common_chunks([layout.along_rows(shards) for layout, _, shards in chunked], shape, most_rows)
     objects_across = sum(
         math.prod(
             math.ceil(length / largest_chunk(shards[axis]))
@@ -183,7 +189,7 @@ def stored_source(kind: str, arrays: Sequence[StoredArray], layouts: Sequence[La
         )
         for layout, _, shards in chunked
     )
-    shards_fit = math.prod(map(largest_chunk, shards)) <= _MOST_BLOCKS_IN_SHARD * block_rows(row_bytes)
+    shards_fit = math.prod(map(largest_chunk, shards)) <= most_rows
     plan = plan_blocks(shape, shards if shards_fit else chunks, row_bytes, objects_across)
     chunk_rows = largest_chunk(chunks[0]) if chunked else max(1, plan.chunks[0][0] // _PARTS_OF_BLOCK)
     return Source(

@@ -154,3 +154,9 @@ def test_each_band_of_a_vrt_has_its_own_type_and_no_data(tmp_path):
         text += f"<SimpleSource><SourceFilename>{path}</SourceFilename></SimpleSource></VRTRasterBand>"
     (tmp_path / "both.vrt").write_text(text + "</VRTDataset>")
     assert daskseed.read(tmp_path / "both.vrt").array.compute().tolist() == [[1, 0], [3, 0.5]]
+
+
+def test_an_image_in_one_tall_strip(tmp_path):
+    image = np.random.default_rng(0).integers(0, 255, (3, 2100, 5), np.uint8)
+    path = to_geotiff(tmp_path / "strip.tif", image, COLOURS, compress="lzw", blockysize=2100)
+    np.testing.assert_array_equal(daskseed.read(path).array, image.reshape(3, -1).T)

@@ -30,7 +30,8 @@ rasterio = require("rasterio", "raster")
 xarray = require("xarray", "raster")
 
 # Each tile is read once, so GDAL's cache, 5% of the machine's memory by default, would only grow.
-_CACHE_MEGABYTES = 32
+# It would also show one tall strip as many short ones, which seem absent and are each decoded from the top.
+_GDAL_OPTIONS = {"GDAL_CACHEMAX": 32 * 2**20, "GDAL_ENABLE_TIFF_SPLIT": False}
 _DRIVERS = {".jp2": "JP2OpenJPEG", ".vrt": "VRT"}
 # Files that share more than this of their area are no tiles of a mosaic.
 _MOST_OVERLAP = 0.5
@@ -57,7 +58,7 @@ def _driver(file: File) -> str:
 @contextmanager
 def _opened(file: File, sidecars: Mapping[str, File], is_placed: bool = False) -> Iterator[Any]:
     served = gdal_files.serving(file, sidecars) if file.remote else nullcontext()
-    with file.reading(), served as opener, rasterio.Env(GDAL_CACHEMAX=_CACHE_MEGABYTES * 2**20):
+    with file.reading(), served as opener, rasterio.Env(**_GDAL_OPTIONS):
         with nullcontext() if is_placed else _without_place_warning():
             raster = rasterio.open(gdal_files.NAME if opener else file.path, driver=_driver(file), opener=opener)
         with raster:

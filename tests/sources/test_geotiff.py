@@ -160,3 +160,12 @@ def test_an_image_in_one_tall_strip(tmp_path):
     image = np.random.default_rng(0).integers(0, 255, (3, 2100, 5), np.uint8)
     path = to_geotiff(tmp_path / "strip.tif", image, COLOURS, compress="lzw", blockysize=2100)
     np.testing.assert_array_equal(daskseed.read(path).array, image.reshape(3, -1).T)
+
+
+def test_a_fourth_band_of_bytes_is_a_feature_if_it_is_asked_for(tmp_path):
+    image = np.random.default_rng(0).integers(0, 9, (4, 20, 30), np.uint8)
+    path = to_geotiff(tmp_path / "four.tif", image, [None] * 4)
+    assert daskseed.read(path).shape[1] == 3
+    data = daskseed.read(path, columns=[1, 2, 3, 4])
+    np.testing.assert_array_equal(data.array, image.reshape(4, -1).T)
+    assert daskseed.KMeans(2).fit(data).predict(path).min() == 0

@@ -1,6 +1,7 @@
 """GeoTIFF, JPEG 2000 and VRT through rasterio. Files on one grid are its bands, and those apart are tiles."""
 
 import itertools
+import logging
 import posixpath
 import threading
 import warnings
@@ -28,6 +29,8 @@ from daskseed.sources.source import SKIP_BY_DEFAULT, Source, check_not_empty, ch
 
 rasterio = require("rasterio", "raster")
 xarray = require("xarray", "raster")
+
+logger = logging.getLogger("daskseed")
 
 # Each tile is read once, so GDAL's cache, 5% of the machine's memory by default, would only grow.
 # It would also show one tall strip as many short ones, which seem absent and are each decoded from the top.
@@ -251,7 +254,11 @@ def open_geotiff(files: Sequence[File], options: Options) -> Source:
             profile = profile or raster.meta | {"res": raster.res, "gcps": raster.gcps, "rpcs": raster.rpcs}
             _check_same_grid(file, raster, files[0], profile)
             inputs += raster.files if raster.driver == "VRT" else []
-            bands = [band for band in raster.indexes if band not in _alphas(raster)]
+            asked = options.columns or () if len(files) == 1 else ()
+            alphas = [band for band in _alphas(raster) if str(band) not in asked]
+            if alphas and not asked:
+                logger.info("Band %d of %s is marked as alpha, so it is a mask and no feature.", alphas[0], file.name)
+            bands = [band for band in raster.indexes if band not in alphas]
             described += [(number, band, raster.descriptions[band - 1]) for band in bands]
             kinds += [(number, raster.dtypes[band - 1], str(raster.nodatavals[band - 1])) for band in bands]
     names = _band_names(files, described)

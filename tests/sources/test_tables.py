@@ -162,9 +162,9 @@ def test_the_range_of_a_whole_frame_gives_no_ids_to_its_partitions(tmp_path):
 @pytest.mark.parametrize(("compression", "is_cut"), [("lz4", False), ("uncompressed", True)])
 def test_an_arrow_batch_is_cut_into_blocks_only_if_a_part_can_be_read_alone(X, tmp_path, compression, is_cut):
     frame(X).to_feather(tmp_path / "t.feather", compression=compression, chunksize=2000)
-    rows = daskseed.read(tmp_path / "t.feather").array
-    assert (rows.chunks[0] != (2000, 2000)) == is_cut
-    np.testing.assert_array_equal(rows, X)
+    data = daskseed.read(tmp_path / "t.feather")
+    assert (data.source.plan.n_blocks > 2) == is_cut
+    np.testing.assert_array_equal(data.array, X)
 
 
 @pytest.mark.parametrize("columns", [[1, -1], [False, True, False, False, True]])

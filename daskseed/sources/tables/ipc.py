@@ -23,7 +23,7 @@ from daskseed.sources.tables.streams import arrow_roles, open_stream
 
 @contextmanager
 def _reader(file: File, names: Sequence[str] | None = None) -> Iterator[Any]:
-    """A reader that decodes only the named columns."""
+    """A reader that decodes only the named columns. It copies those, even where it could map all the columns."""
     with file.reading(), file.open() if file.remote else pa.memory_map(file.path) as stream:
         schema = pa.ipc.open_file(stream).schema
         fields = sorted(map(schema.get_field_index, names or ()))
@@ -49,13 +49,15 @@ class _Run(NamedTuple):
 @dataclass(frozen=True)
 class _ReadRuns:
     roles: Roles
+    is_mapped: bool
 
     def _rows(self, runs: Sequence[_Run], names: Sequence[str]) -> Iterator[tuple[_Run, Any, np.ndarray]]:
         """For each run: its rows that meet the filters, and their numbers in the file."""
+        needed = list(dict.fromkeys([*names, *self.roles.filter_names]))
         for file, own in itertools.groupby(runs, lambda run: run.file):
-            with _reader(file, list(dict.fromkeys([*names, *self.roles.filter_names]))) as reader:
+            with _reader(file, None if self.is_mapped else needed) as reader:
                 for run in own:
-                    table = pa.table(reader.get_batch(run.batch).slice(run.offset, run.length))
+                    table = pa.table(reader.get_batch(run.batch).slice(run.offset, run.length)).select(needed)
                     if self.roles.filters:
                         rows = matching_rows(table, self.roles.filters)
                         yield run, take(table, rows), rows + run.first_in_file
@@ -78,8 +80,15 @@ class _ReadRuns:
         return RowIds(columns, files, np.concatenate(rows))
 
 
-def _runs(file: File, roles: Roles) -> list[tuple[_Run, int]]:
-    """A file's batches in runs of up to a block, and how many rows of each meet the filters."""
+def _is_mapped(file: File) -> bool:
+    """Whether batches are used where they lie in the file. If they are decompressed or fetched, each comes whole."""
+    with _reader(file) as reader:
+        columns = reader.get_batch(0).columns if reader.num_record_batches and not file.remote else []
+        return bool(columns) and not any(part.is_mutable for column in columns for part in column.buffers() if part)
+
+
+def _runs(file: File, roles: Roles, is_mapped: bool) -> list[tuple[_Run, int]]:
+    """A file's batches in runs, of up to a block if they can be cut, and how many rows of each meet the filters."""
     step = block_rows(bytes_per_row(roles.dtype, roles.width))
     with _reader(file) as reader:
         schema = reader.schema
@@ -87,10 +96,8 @@ def _runs(file: File, roles: Roles) -> list[tuple[_Run, int]]:
     narrowest = min(schema, key=lambda field: field.type.bit_width if pa.types.is_primitive(field.type) else 2**30)
     runs = []
     start = 0
-    for number, table in enumerate(_tables(file, roles.filter_names or [narrowest.name])):
-        # A batch that is fetched or decompressed comes whole, for whichever of its rows. A mapped one is read-only.
-        is_whole = file.remote or any(part and part.is_mutable for part in table[0].chunk(0).buffers())
-        length = max(len(table), 1) if is_whole else step
+    for number, table in enumerate(_tables(file, None if is_mapped else roles.filter_names or [narrowest.name])):
+        length = step if is_mapped else max(len(table), 1)
         for offset in range(0, len(table), length):
             part = table.slice(offset, length)
             count = len(matching_rows(part, roles.filters)) if roles.filters else len(part)
@@ -134,10 +141,11 @@ def open_ipc(files: Sequence[File], options: Options) -> Source:
     first = next(tables(), None)
     check_not_empty(first is not None, first is not None)
     roles = with_list_widths(_of_all_files(files, options, arrow_roles(first, options)), lambda name: tables([name]))
-    counted = [run for runs in for_each(lambda file: _runs(file, roles), files) for run in runs]
+    is_mapped = _is_mapped(files[0])
+    counted = [run for runs in for_each(lambda file: _runs(file, roles, is_mapped), files) for run in runs]
     check_some_match(len(counted), roles.filters)
     runs, lengths = zip(*counted, strict=True)
     plan, spans = plan_parts(lengths, bytes_per_row(roles.dtype, roles.width))
     schema = roles.schema(pieces=pieces_of((run.file.name for run in runs), lengths))
-    load = _ReadRuns(roles)
+    load = _ReadRuns(roles, is_mapped)
     return table_source("Arrow IPC", plan, load, lambda block: runs[spans[block]], schema, remote=files[0].remote)

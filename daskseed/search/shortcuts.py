@@ -30,8 +30,9 @@ _LEAST_ROTATED_WIDTH = 64
 _MOST_ROTATED_WIDTH = 2048
 _ROTATED_CENTERS_PER_COLUMN = 8
 # Boxes and a rotation take as long to prepare as it takes to search some thousands of rows.
+# A rotation may then gain nothing, so it waits for several times as many.
 _ROWS_FOR_BOXES = 4000
-_ROWS_PER_ROTATED_COLUMN = 16
+_ROWS_FOR_ROTATION = 24_000
 _ROTATED_ROWS = 192
 # A screen is tried on a few rows first. One that has not paid rests for so many times the rows that it wasted.
 _TRIAL_ROWS = 96
@@ -121,7 +122,7 @@ class Shortcuts:
         from daskseed.search.screens import best_rotation, screen_of
 
         k, width = self._centers.shape
-        is_large = k >= _ROTATED_CENTERS_PER_COLUMN * width and self._searched >= _ROWS_PER_ROTATED_COLUMN * width
+        is_large = k >= _ROTATED_CENTERS_PER_COLUMN * width and self._searched >= _ROWS_FOR_ROTATION
         if not is_large or not _LEAST_ROTATED_WIDTH <= width <= _MOST_ROTATED_WIDTH or len(picks) < _ROTATED_ROWS:
             return None
 

@@ -85,6 +85,7 @@ def test_a_screen_is_right_in_all_that_it_settles(seed, rotated):
 
 @needs_bytes
 def test_a_rotation_is_found_where_it_pays_and_floats_take_over_where_nothing_does(monkeypatch):
+    monkeypatch.setattr(shortcuts, "_ROWS_FOR_ROTATION", 0)
     calls = []
     search = screens.Screen.search
     monkeypatch.setattr(screens.Screen, "search", lambda *given: calls.append(given) or search(*given))

@@ -245,8 +245,6 @@ def afkmc2_c(
 ) -> CentersOrPair:
     """AFK-MC² with cached distances. It gives the same centres as `afkmc2`.
 
-    A row that is proposed again is measured only against the centres added since.
-
     Parameters
     ----------
     {X}

@@ -52,7 +52,6 @@ def _choose_costs_from(rows, i, others, norm, out):  # type: ignore[no-untyped-d
 def run_chains(
     rows: Any,
     slots: np.ndarray,
-    records: np.ndarray,
     costs: np.ndarray,
     seen: np.ndarray,
     known: int,
@@ -62,8 +61,7 @@ def run_chains(
 ) -> np.ndarray:
     """Run one chain for each line of `slots`, and return the slots where they end.
 
-    A proposal's cost is kept at its entry in `records`, and ``odds[slot]`` is w/q. The walk stops
-    before a chain that found only rows at distance 0.
+    ``odds[slot]`` is w/q. The walk stops before a chain that found only rows at distance 0.
     """
     ends = np.empty(len(slots), np.int64)
     for chain in range(len(slots)):
@@ -71,12 +69,11 @@ def run_chains(
         state_ratio = 0.0
         for step in range(slots.shape[1]):
             slot = slots[chain, step]
-            record = records[chain, step]
-            least = costs[record]
-            for earlier in range(max(seen[record] - known, 0), chain):
+            least = costs[slot]
+            for earlier in range(max(seen[slot] - known, 0), chain):
                 least = min(least, _pair_cost(rows, slot, ends[earlier], norm))
-            costs[record] = least
-            seen[record] = known + chain
+            costs[slot] = least
+            seen[slot] = known + chain
             ratio = least * odds[slot]
             if ratio > uniforms[chain, step] * state_ratio:
                 state = slot

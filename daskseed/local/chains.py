@@ -27,11 +27,11 @@ class Proposals:
 
 
 def run_chains(
-    chosen: ChosenRows, proposals: Proposals, random: Randomness, draw_exactly: Callable[[int], None], remember: bool
+    chosen: ChosenRows, proposals: Proposals, random: Randomness, draw_exactly: Callable[[int], None]
 ) -> None:
     """Add one centre for each chain.
 
-    With `remember`, a row that is proposed again is measured only against the centres added since.
+    A row that is proposed again is measured only against the centres added since.
     A chain that finds only rows at distance 0 is replaced by ``draw_exactly(1)``.
     """
     table = proposals.table
@@ -42,28 +42,16 @@ def run_chains(
     done = 0
     while done < chains:
         slots = proposals.slots[done : done + _BATCH]
-        if remember:
-            records = slots
-            _catch_up(chosen, points, slots, costs, seen)
-        else:
-            records = np.arange(slots.size).reshape(slots.shape)
-            costs = _measure(chosen, points, slots.ravel(), table.costs)
-            seen = np.zeros(slots.size, np.int64)
+        _catch_up(chosen, points, slots, costs, seen)
         uniforms = random.uniforms(slots.size, start=chosen.count * m).reshape(slots.shape)
         ends = walks.run_chains(
-            for_kernel(points), slots, records, costs, seen, chosen.count, proposals.odds, uniforms, chosen.norm
+            for_kernel(points), slots, costs, seen, chosen.count, proposals.odds, uniforms, chosen.norm
         )
         chosen.add(table, points, ends)
         done += len(ends)
         if len(ends) < len(slots):
             draw_exactly(1)
             done += 1
-
-
-def _measure(chosen: ChosenRows, points: Rows, slots: np.ndarray, first_costs: np.ndarray) -> np.ndarray:
-    if chosen.count == 1:
-        return np.asarray(first_costs[slots])
-    return nearest_in_threads(points, chosen.points, chosen.norm, slots).costs
 
 
 def _catch_up(chosen: ChosenRows, points: Rows, slots: np.ndarray, costs: np.ndarray, seen: np.ndarray) -> None:

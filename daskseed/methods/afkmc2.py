@@ -38,15 +38,6 @@ class Distances:
         return self._job.read(draws)
 
 
-def afkmc2(job: Job, k: int, m: int = CHAIN_LENGTH) -> Seeds:
-    return _afkmc2(job, k, m, Distances(job), remember=False)
-
-
-def afkmc2_c(job: Job, k: int, m: int = CHAIN_LENGTH, cache: str | os.PathLike[str] | None = None) -> Seeds:
-    """The same centres, with each row's cost remembered from one chain to the next."""
-    return _afkmc2(job, k, m, distances_for(job, cache), remember=True)
-
-
 def distances_for(job: Job, cache: str | os.PathLike[str] | None) -> Distances:
     if cache is None:
         return Distances(job)
@@ -55,14 +46,15 @@ def distances_for(job: Job, cache: str | os.PathLike[str] | None) -> Distances:
     return CachedDistances(job, cache)
 
 
-def _afkmc2(job: Job, k: int, m: int, distances: Distances, remember: bool) -> Seeds:
+def afkmc2(job: Job, k: int, m: int = CHAIN_LENGTH, cache: str | os.PathLike[str] | None = None) -> Seeds:
+    distances = distances_for(job, cache)
     step = chains_at_once(job, k, m)
     with choosing(job, k) as chosen:
         distances.choose_first(chosen)
         proposals = _propose(job, distances, chosen.centers, (k - 1, m))
         exact = ExactDraws(job, chosen)
         for some in gathered(job, proposals, step, chosen, distances.stale):
-            run_chains(chosen, some, job.random.child("chains"), exact.draw, remember)
+            run_chains(chosen, some, job.random.child("chains"), exact.draw)
     return Seeds(chosen.rows, chosen.row_indices)
 
 

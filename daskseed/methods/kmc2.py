@@ -29,5 +29,5 @@ def kmc2(job: Job, k: int, m: int = CHAIN_LENGTH) -> Seeds:
                 choose_rows(chosen, table, slots[:1])
             table = replace(table, costs=costs_to(chosen.space.embed(table.rows), chosen.points[0], chosen.norm))
             proposals = Proposals(table, slots[first:].reshape(chains, m), odds=np.ones(len(table)))
-            run_chains(chosen, proposals, job.random.child("chains"), exact.draw, remember=False)
+            run_chains(chosen, proposals, job.random.child("chains"), exact.draw)
     return Seeds(chosen.rows, chosen.row_indices)

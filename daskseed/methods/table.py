@@ -34,7 +34,7 @@ class Method:
 METHODS = {
     "seed": Method("seed:seed", ("sample_size", "effort", "balance")),
     "afkmc2": Method("afkmc2:afkmc2", ("m",)),
-    "afkmc2_c": Method("afkmc2:afkmc2_c", ("m", "cache")),
+    "afkmc2_c": Method("afkmc2:afkmc2", ("m", "cache")),
     "kmc2": Method("kmc2:kmc2", ("m",)),
     "kmpp": Method("kmpp:kmpp", other_name="k-means++"),
     "kmeans_parallel": Method("parallel:kmeans_parallel", ("oversampling", "rounds"), other_name="k-means||"),

@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 
 from daskseed.kernels.target import TARGET
-from daskseed.kernels.tiles import Vectors, intrinsic
+from daskseed.kernels.vectors import Vectors, intrinsic
 
 _HAS_VNNI = TARGET.byte_lanes == 16
 _LANES = TARGET.byte_lanes or 8

@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 
 from daskseed.kernels.target import TARGET
-from daskseed.kernels.vectors import Vectors, intrinsic
+from daskseed.kernels.vectors import INT32, INT64, Vectors, intrinsic
 
 _HAS_VNNI = TARGET.byte_lanes == 16
 _LANES = TARGET.byte_lanes or 8
@@ -25,9 +25,7 @@ FAN_OUT = 16
 FACTOR, BIAS = range(2)
 """The lines of a panel's terms."""
 
-_INT32 = ir.IntType(32)
-_INT64 = ir.IntType(64)
-_SUMS = ir.VectorType(_INT32, _LANES)
+_SUMS = ir.VectorType(INT32, _LANES)
 
 
 def _call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
@@ -62,24 +60,22 @@ def score_tile(
         )
         slot = builder.extract_value(room, 2)
         quads = code.length(codes, 1)
-        places = [builder.add(first, _INT64(r)) for r in range(TILE_ROWS)]
+        places = [builder.add(first, INT64(r)) for r in range(TILE_ROWS)]
         rows = [builder.load(builder.gep(visitors.data, [place])) for place in places]
         # A panel's first line takes the rows' offset, which makes their codes unsigned, out of the sums again.
-        lines = code.at(panels, panel, builder.mul(code.length(panels, 1), _INT64(PANEL_CENTERS)), 0)
+        lines = code.at(panels, panel, builder.mul(code.length(panels, 1), INT64(PANEL_CENTERS)), 0)
 
         def line(number: Any) -> list[Any]:
-            start = builder.bitcast(
-                builder.gep(lines, [builder.mul(number, _INT64(PANEL_CENTERS))]), _SUMS.as_pointer()
-            )
-            return [builder.load(builder.gep(start, [_INT64(v)]), align=1) for v in range(_VECTORS)]
+            start = builder.bitcast(builder.gep(lines, [builder.mul(number, INT64(PANEL_CENTERS))]), _SUMS.as_pointer())
+            return [builder.load(builder.gep(start, [INT64(v)]), align=1) for v in range(_VECTORS)]
 
-        offsets = line(_INT64(0))
+        offsets = line(INT64(0))
         totals = [[cgutils.alloca_once_value(builder, offset) for offset in offsets] for _ in rows]
         starts = [code.at(codes, row, quads, 0) for row in rows]
         with cgutils.for_range(builder, quads) as loop:
-            columns = line(builder.add(loop.index, _INT64(1)))
+            columns = line(builder.add(loop.index, INT64(1)))
             for start, sums in zip(starts, totals, strict=True):
-                quad = builder.insert_element(_SUMS(None), builder.load(builder.gep(start, [loop.index])), _INT32(0))
+                quad = builder.insert_element(_SUMS(None), builder.load(builder.gep(start, [loop.index])), INT32(0))
                 quad = code.shuffle(quad, quad, [0] * _LANES)
                 for column, total in zip(columns, sums, strict=True):
                     builder.store(_add_products(builder, builder.load(total), quad, column), total)
@@ -97,7 +93,7 @@ def score_tile(
                 score = code.call("fmuladd", product, scale, bias)
                 code.store(score, code.at(scores, number, PANEL_CENTERS, v * _LANES))
                 least = score if least is None else code.pick(score, "<", least)
-            least = builder.extract_element(code.least_lane(least), _INT32(0))
+            least = builder.extract_element(code.least_lane(least), INT32(0))
             builder.store(least, code.at(minima, place, code.length(minima, 1), slot))
 
     return types.void(codes, scales, visitors, types.int64, panels, terms, types.int64, room), emit
@@ -124,7 +120,7 @@ def take_least(_: Any, table: Any, i: Any, count: Any) -> Any:
         rest = builder.select(builder.bitcast(first, ir.VectorType(ir.IntType(1), code.lanes)), infinite, values)
         code.store(rest, place)
         number = builder.cttz(is_least, ir.IntType(1)(0))
-        number = number if code.lanes == 64 else builder.zext(number, _INT64)
+        number = number if code.lanes == 64 else builder.zext(number, INT64)
         return context.make_tuple(builder, result, [number, least, _least_of(code, rest)])
 
     return result(table, types.int64, count), emit
@@ -140,7 +136,7 @@ def places_below(_: Any, table: Any, i: Any, count: Any, limit: Any) -> Any:
         code = Vectors(context, builder, signature, args, lanes=count.literal_value)
         values = code.load(code.at(code.args[0], code.args[1], code.lanes, 0))
         bits = builder.bitcast(builder.fcmp_ordered("<", values, code.spread(args[3])), ir.IntType(code.lanes))
-        return bits if code.lanes == 64 else builder.zext(bits, _INT64)
+        return bits if code.lanes == 64 else builder.zext(bits, INT64)
 
     return types.int64(table, types.int64, count, table.dtype), emit
 
@@ -152,10 +148,10 @@ def first_bit(_: Any, bits: Any) -> Any:
 
 def _least_of(code: Vectors, values: Any) -> Any:
     while (half := values.type.count // 2) > 0:
-        orders = (ir.VectorType(_INT32, half)(list(range(start, start + half))) for start in (0, half))
+        orders = (ir.VectorType(INT32, half)(list(range(start, start + half))) for start in (0, half))
         low, high = (code.builder.shuffle_vector(values, values, order) for order in orders)
         values = code.pick(low, "<", high)
-    return code.builder.extract_element(values, _INT32(0))
+    return code.builder.extract_element(values, INT32(0))
 
 
 @intrinsic

@@ -77,7 +77,7 @@ def test_the_tiles_agree_with_their_twin(vector_bytes, vectors, dtype, monkeypat
 
 WITHOUT_TILES = """
 import sys
-sys.modules["daskseed.kernels.tiles"] = None
+sys.modules["daskseed.kernels.vectors"] = None
 import daskseed, numpy as np
 from tests import oracles, stores
 X = stores.blobs(5000, 20).astype("f4")

@@ -78,10 +78,11 @@ class _Steps:
         last, self.last_means = self.last_means, state.centers
         if last is None:
             return state.centers
-        moves = state.centers - last
+        moves = np.subtract(state.centers, last, out=last)  # the centres may take much of the budget
         moves[swaps.dropped] = moves[swaps.splits.clusters] = 0
         moves[state.sizes < _LEAST_CREEPING_ROWS] = 0
-        return self.space.project(state.centers + self.schedule.overshoot * moves)
+        moves *= self.schedule.overshoot
+        return self.space.project(np.add(moves, state.centers, out=moves))
 
     def _lists(self, state: State, swaps: Swaps) -> np.ndarray:
         swapped = max(len(swaps.dropped) / len(state.centers), swaps.gain / state.objective)

@@ -158,6 +158,7 @@ def concatenated(given: Sequence[Source]) -> Source:
         first.schema.other_names,
         is_table=all(source.schema.is_table for source in sources),
         has_lost_places=any(source.schema.has_lost_places for source in sources),
+        is_picked=any(source.schema.is_picked for source in sources),
         id_names=id_names,
         ids_are_optional=first.schema.ids_are_optional,
         pieces=tuple(Piece(name, source.n_rows) for name, source in zip(names, sources, strict=True)),

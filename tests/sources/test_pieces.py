@@ -170,3 +170,10 @@ def test_npy_files_with_their_features_first_follow_one_another(X, tmp_path):
     for path, part in zip(paths, np.split(X, [1000]), strict=True):
         np.save(path, part.T)
     np.testing.assert_array_equal(daskseed.read(paths, feature_dim=0).array, X)
+
+
+def test_positions_are_applied_once_to_tables_of_several_formats(X, tmp_path):
+    frame(X).to_csv(tmp_path / "a.csv", index=False)
+    frame(X).to_parquet(tmp_path / "b.parquet")
+    data = daskseed.read([tmp_path / "a.csv", tmp_path / "b.parquet"], columns=[1, 0])
+    np.testing.assert_allclose(data.array, np.r_[X, X][:, [1, 0]])

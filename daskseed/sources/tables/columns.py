@@ -169,7 +169,9 @@ def _refuse_ids(chosen: Sequence[Column], head: Callable[[Column], np.ndarray], 
 
 def _at_positions(columns: Sequence[Column], options: Options) -> tuple[str, ...]:
     """Positions count a table's own columns, as in pandas. Where it has lists they count the features, later on."""
-    own = [column.name for column in columns if not column.is_index]
+    # An index stands before or after the others. Between them, such a column is only an empty one.
+    stored = [place for place, column in enumerate(columns) if not column.is_index] or [0]
+    own = [column.name for column in columns[stored[0] : stored[-1] + 1]]
     picks = options.picks if options.columns is None and "columns" in options.given else None
     if not picks or options.mask_length not in (None, len(own)) or any(column.is_list for column in columns):
         return ()

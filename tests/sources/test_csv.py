@@ -168,7 +168,7 @@ def test_columns_by_position_do_not_make_a_header_of_the_first_row(read):
     assert rows.tolist() == [[1, 5.5], [2, 6.1], [0, 4]]
 
 
-@pytest.mark.parametrize("header", ["a,,c\n", "Title\na,,c\n", "Title,,\n2022,2023,2024\n"])
+@pytest.mark.parametrize("header", ["a,,c\n", "Title\na,,c\n", "Title,,\n2022,2023,2024\n", "Sales,by year\n1,2,3\n"])
 def test_a_header_that_is_asked_for_takes_no_row(read, header):
     np.testing.assert_array_equal(read(header + BODY, header=True).array, ROWS)
 
@@ -183,3 +183,8 @@ def test_a_point_far_down_between_semicolons_must_show_what_it_marks(read):
 def test_a_filter_finds_words_in_a_column_that_starts_empty(read):
     data = read("x,tag\n" + "1.5,\n" * 2000 + "2.5,vip\n", columns=["x"], filters=[("tag", "==", "vip")])
     assert data.array.compute().tolist() == [[2.5]]
+
+
+def test_a_line_of_years_below_one_with_a_blank_name_may_be_the_header(read):
+    with pytest.raises(ValueError, match="header=0 or header=1"):
+        read("Report,,May\n2019,2020,2021\n" + BODY, header=True)

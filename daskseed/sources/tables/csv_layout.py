@@ -172,8 +172,15 @@ def _find_header(rows: Sequence[_Row], options: Options, name: str) -> tuple[int
         at = full.pop(0)
     first_numbers = has_number.index(True) if any(has_number) else len(rows)
     if options.header is True:
-        if has_number[at]:  # the header may be above, with some names blank
-            at = max((i for i in range(first_numbers) if 2 * sum(map(bool, grid[i])) > width), default=at)
+        # The header may be above the first full line, with some names blank.
+        above = [i for i in range(first_numbers) if len(rows[i].cells) >= width < 2 * sum(map(bool, grid[i]))]
+        if above and has_number[at]:
+            if _runs_one_way(_as_floats([grid[at][j] for j in numeric])):
+                raise DataError(
+                    f"the header of {name} could be {listing(rows[above[-1]].cells)} or {listing(rows[at].cells)}; "
+                    f"say which with header={rows[above[-1]].number} or header={rows[at].number}."
+                )
+            at = above[-1]
         return at, at + 1
 
     is_named = _holds_asked_names(grid[at], options)
@@ -229,6 +236,11 @@ def _as_floats(cells: Sequence[str]) -> np.ndarray:
     return np.array([cell.replace(",", ".") for cell in cells if is_number(cell) and cell[-1].isdigit()], np.float64)
 
 
+def _runs_one_way(values: np.ndarray) -> bool:
+    steps = np.diff(values)
+    return bool((steps > 0).all() or (steps < 0).all())
+
+
 def _numbers_are_names(
     row: Sequence[str], numeric: Sequence[int], body: Sequence[Sequence[str]], n_rows: int, name: str
 ) -> bool:
@@ -237,7 +249,7 @@ def _numbers_are_names(
     values = _as_floats([row[j] for j in named])
     steps = np.diff(values)
     has_name = any(_is_word(row[j]) and row[j][0].isalpha() for j in numeric)
-    runs_one_way = len(values) == len(named) > 1 - has_name and ((steps > 0).all() or (steps < 0).all())
+    runs_one_way = len(values) == len(named) > 1 - has_name and _runs_one_way(values)
     if not runs_one_way or n_rows < 2:
         return False
     columns = [_as_floats(body[j]) for j in named]

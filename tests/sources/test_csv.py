@@ -41,7 +41,7 @@ SAME = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 1).replace("6.5\n", "6.5\r"),
     "aligned with spaces": "# " + CLEAN.replace(",", "   "),
-    "a title and a header from numpy.savetxt": "# run\n# " + CLEAN.replace(",", " "),
+    "a title and a header from numpy.savetxt": "# run\n\n# " + CLEAN.replace(",", " "),
     "a title as wide as the table": "Sizes, costs, ages\n\n" + CLEAN,
     "signs and exponents": CLEAN.replace("1.5,20.25", "+1.5,2.025E1"),
 }

@@ -109,7 +109,7 @@ def _split(lines: Sequence[str], sep: str) -> list[_Row]:
     """The rows that are not blank."""
     if sep == WHITESPACE:
         # numpy.savetxt puts a # before each line of its header.
-        marked = next((i for i, line in enumerate(lines) if not line.startswith("#")), len(lines))
+        marked = next((i for i, line in enumerate(lines) if line.strip() and line[0] != "#"), len(lines))
         filled = [(i, cells) for i, line in enumerate(lines) if (cells := words_of(line[i < marked :]))]
         return [_Row(cells, i, i + 1, number) for number, (i, cells) in enumerate(filled)]
     csv.field_size_limit(max(csv.field_size_limit(), sum(map(len, lines))))

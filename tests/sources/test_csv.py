@@ -176,7 +176,7 @@ def test_a_header_that_is_asked_for_takes_no_row(read, header):
 def test_a_point_far_down_between_semicolons_must_show_what_it_marks(read):
     head = "a;b\n" + "800;2\n" * 2000
     with pytest.raises(ValueError, match=r"'1\.200' could mark decimals or thousands"):
-        read(head + "1.200;3\n")
+        read(head + "1.200;.\n", nodata=".")
     assert read(head + "1.200;3.5\n").array[-1].compute().tolist() == [1.2, 3.5]
 
 

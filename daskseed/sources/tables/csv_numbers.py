@@ -19,6 +19,7 @@ from daskseed.sources.tables.csv_layout import (
 )
 
 _LONGEST_MARK = 3
+_WITH_POINT = r"^\s*[+-]?(\d+\.\d*|\.\d+)([eE][+-]?\d+)?\s*$"
 _WORDS = {**dict.fromkeys(MISSING, "nan"), "true": "1", "false": "0"}
 
 
@@ -80,7 +81,7 @@ def _not_a_number(cells: Any, places: Sequence[int], layout: CsvLayout, file: Fi
 
 def shows_decimals(cells: Any, places: Sequence[int], layout: CsvLayout) -> bool:
     """For a file whose first lines had no point: whether these rows have one that cannot be for thousands."""
-    pointed = {j: cells.column(j).filter(compute.match_substring(cells.column(j), ".")) for j in places}
+    pointed = {j: cells.column(j).filter(compute.match_substring_regex(cells.column(j), _WITH_POINT)) for j in places}
     pointed = {j: compute.utf8_trim_whitespace(texts) for j, texts in pointed.items() if len(texts)}
     if all(
         compute.all(compute.match_substring_regex(texts, f"^{GROUPED.pattern}$")).as_py() for texts in pointed.values()

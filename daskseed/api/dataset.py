@@ -260,7 +260,7 @@ class Dataset:
         """Whether the user gave the rows weights. Those of a sample have some in any case."""
         if self.sample is None:
             return self.source.weights is not None
-        return self.sample.features.is_weighted or "weight" in self.sample.features.reading
+        return self.sample.features.is_weighted is not False or "weight" in self.sample.features.reading
 
     def marks(self, may_look: bool) -> tuple[str, ...]:
         """What tells these rows from others, so that none is taken in twice. Rows in memory have no marks.

@@ -74,7 +74,7 @@ class Features:
     scaling: Scaling | None = None
     reading: Mapping[str, Any] = field(default_factory=dict)  # options of `read`
     is_known: bool = True  # False for bare centres: then the data that they are applied to says how it is scaled
-    is_weighted: bool = False  # by `sample_weight`
+    is_weighted: bool | None = False  # by `sample_weight`; files of 0.2.0 do not say
     is_mapped: bool = False  # by `Dataset.map`, whose function no file holds
     before_map: "Features | None" = None  # of the function's rows, if they were read or prepared in any special way
     marks: tuple[str, ...] = ()  # of the data that has been taken in
@@ -212,7 +212,8 @@ class Features:
             coordinates = {key: (own, content[f"coordinate.{i}"]) for i, (key, own) in enumerate(dims.items())}
             features = replace(features, axes=Axes(name, sizes, coordinates))
         scaling = Scaling(content["offset"], content["scale"]) if "scale" in content else None
-        later = {name: content[name] for name in ("reading", "is_known", "is_weighted", "is_mapped") if name in content}
+        later = {name: content[name] for name in ("reading", "is_known", "is_mapped") if name in content}
+        later["is_weighted"] = content.get("is_weighted")
         inner = {name.removeprefix(_BEFORE_MAP): content[name] for name in content if name.startswith(_BEFORE_MAP)}
         later["before_map"] = Features.from_content(inner, 0) if inner else None
         return replace(features, scaling=scaling, marks=tuple(content.get("marks", ())), **later)

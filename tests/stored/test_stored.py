@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -138,3 +139,10 @@ def test_tables_of_duplicates_and_of_a_subset(tmp_path):
     model = daskseed.KMeans.from_centers(CENTERS)
     with pytest.raises(ValueError, match="only 3 rows"):
         model.subset(TABLE, tmp_path / "new.parquet", 4, keep=THIRD / "keep.parquet")
+
+
+def test_the_first_sample_does_not_say_whether_it_had_weights_and_so_joins_weighted_rows():
+    old = THIRD.parent / "version-1" / "sample"
+    weighted = daskseed.sample([old], 2)
+    weighted = replace(weighted, rows=weighted.rows + 1, features=replace(weighted.features, is_weighted=True))
+    assert daskseed.sample([weighted, old], 2).n_rows == 2 * weighted.n_rows

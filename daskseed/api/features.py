@@ -76,7 +76,7 @@ class Features:
     is_known: bool = True  # False for bare centres: then the data that they are applied to says how it is scaled
     is_weighted: bool | None = False  # by `sample_weight`; files of 0.2.0 do not say
     is_mapped: bool = False  # by `Dataset.map`, whose function no file holds
-    before_map: "Features | None" = None  # of the function's rows, if they were read or prepared in any special way
+    before_map: "Features | None" = None  # of the rows that the function was given
     marks: tuple[str, ...] = ()  # of the data that has been taken in
 
     @staticmethod

@@ -52,8 +52,7 @@ def map_dataset(data: Dataset, f: Any, columns: Sequence[str] | None) -> Dataset
     old = data.options
     options = Options(old.component, weight=old.weight, filters=old.filters, given=old.given & {"weight"})
     dataset = Dataset(replace(new, schema=schema), options)
-    before = data.features(job)
-    dataset.before_map = before if before.is_prepared or before.reading or before.before_map else None
+    dataset.before_map = data.features(job)
     dataset.reopen = partial(_map_like, data, f, columns)
     return dataset
 

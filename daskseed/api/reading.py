@@ -206,9 +206,18 @@ def _open_pieces(
     source = sources[0] if len(sources) == 1 and isinstance(items[0], Dataset) else concatenated(sources)
     weights = open_feature_weights(whole["feature_weight"], sources[0]) if "feature_weight" in whole else None
     dataset = Dataset(source, options, first.feature_weights if weights is None else weights)
-    dataset.before_map = first.before_map if len(pieces) == 1 else None  # several may each have their own scaling
+    dataset.before_map = _shared_before_map(pieces)
     dataset.reopen = partial(_open_pieces, items, given, storage_options)
     return dataset
+
+
+def _shared_before_map(pieces: Sequence[Dataset]) -> Features | None:
+    """Pieces that were each scaled by themselves, or had other features, leave nothing for a model to remember."""
+    first, *others = (piece.before_map for piece in pieces)
+    if first is None or not others:
+        return first
+    are_alike = all(own and (own.width, own.names) == (first.width, first.names) for own in others)
+    return first if are_alike and not first.is_prepared else None
 
 
 def _beside_a_sample(piece: Dataset) -> Dataset:

@@ -100,3 +100,13 @@ def test_samples_that_were_scaled_apart_before_the_function_do_not_merge(X):
     merged = daskseed.sample([daskseed.sample(first, 3), second], 3)
     expected = np.tanh(StandardScaler().fit(X).transform(np.r_[X, X[:2000] + 1]))
     np.testing.assert_allclose(np.average(merged.rows, 0, merged.weights), expected.mean(axis=0), atol=1e-4)
+
+
+def test_the_function_gets_its_columns_in_the_order_and_units_that_it_had(X):
+    def stretched(table, **options):
+        return daskseed.read(table, **options).map(lambda rows: rows * [1, 1, 1, 1, 1, 100])
+
+    model = daskseed.KMeans(5).fit(daskseed.read([stretched(frame(X)), stretched(frame(X))]))
+    np.testing.assert_array_equal(model.predict(stretched(frame(X).iloc[:, ::-1])), model.labels_[: len(X)])
+    with pytest.raises(ArgumentError, match="not scaled"):
+        model.predict(stretched(frame(X), standardize=True))

@@ -232,3 +232,11 @@ def test_daily_files_whose_field_lacks_their_time(tmp_path, is_scalar):
     pixels = daskseed.read(tmp_path / "*.nc", feature_dim="time")
     np.testing.assert_array_equal(pixels.array, days.reshape(3, -1).T)
     assert pixels.source.plan.n_blocks > 1
+
+
+def test_a_field_without_the_time_that_others_have_is_not_taken_from_one_file(tmp_path):
+    for day in range(2):
+        fields = {"sst": (("y", "x"), np.full((4, 5), day)), "wind": (("time", "y", "x"), np.ones((1, 4, 5)))}
+        xr.Dataset(fields, {"time": [day]}).to_netcdf(tmp_path / f"{day}.nc")
+    with pytest.raises(ValueError, match="differ in 'time', which 'sst' lacks"):
+        daskseed.read(tmp_path / "*.nc", columns=["sst"])

@@ -191,6 +191,11 @@ def open_joined(files: Sequence[CubeFile], options: Options, kind: str, pack: Pa
         return Joined(arrays, variable.get_axis_num(dim) if dim in variable.dims else 0, packings)
 
     def open_variables(variables: Sequence[Any], layouts: Sequence[Layout]) -> Source:
+        if all(dim not in variable.dims for variable in variables):
+            raise DataError(
+                f"the files differ in {dim!r}, which {variables[0].name!r} lacks; pass one file if it is the same in "
+                "all, or else nest the list to make each file a piece."
+            )
         arrays = list(map(join, variables, layouts))
         decoded = [
             replace(layout, stored_type=array.dtype, packing=None)

@@ -47,8 +47,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, Estimator, TransformerMixin, Clust
     balance : float, default 0.0
         For ``init="seed"``; see `seed`. The steps end before they would undo it.
     max_size : number or "equal", optional
-        The most rows, or weight, in a cluster of the fitted data; "equal" is ceil(n / k). Each centre
-        gets a price, and a row goes where its cost plus that is least. A cap that is not met is an error.
+        The most rows, or weight, in a cluster of the fitted data. "equal" is ceil(n / k), or with weights
+        less than one row over the mean. Each centre gets a price, and a row goes where its cost plus that is
+        least. A cap that is not met is an error.
     n_probe : int, optional
         Search only so many of about √k groups of centres for each row, wherever rows are labelled
         or scored. That is faster at a large k, and some rows get a centre that is not quite

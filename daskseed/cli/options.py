@@ -255,7 +255,7 @@ sample_weight = click.option(
 )
 METRICS = choice("euclidean", "manhattan", "chebyshev", "cosine")
 memory_budget = click.option(
-    "--memory-budget", metavar="SIZE", help="What the driver, and one merge, may hold. [default: 1GB]"
+    "--memory-budget", metavar="SIZE", help="What the driver, and one merge, may hold. [default: 1GB, or a model's own]"
 )
 
 clustering = together(

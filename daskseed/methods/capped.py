@@ -89,7 +89,7 @@ def check_cap(max_size: float, k: int, weight: float) -> None:
     if not _fits(weight, k * max_size):
         raise ArgumentError(
             f"max_size={max_size:.12g} leaves {k:,} clusters no room for all the rows; "
-            f"use max_size >= {math.ceil(weight / k)}."
+            f"use max_size >= {math.ceil(weight / k) if weight > k else weight / k:.13g}."
         )
 
 
@@ -246,7 +246,7 @@ def _border(job: Job, step: StepSummary, members: Borders, now: Solution, cap: f
         (copies,) = (
             [table.weights[twins == suspects.argmax()].sum()] if _is_whole(step) else job.read(Copies(points[heaviest]))
         )
-        if copies > cap:
+        if not _fits(copies, cap):
             raise DataError(
                 f"row {table.row_indices[heaviest]} and its copies weigh {copies:.12g}, and equal rows get one label; "
                 f"use max_size >= {copies:.13g}."

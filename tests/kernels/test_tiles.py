@@ -60,6 +60,7 @@ def every_tile(tiles, is_compiled=True):
 @pytest.mark.parametrize(("vector_bytes", "vectors"), [(16, 4), (16, 2), (32, 2), (64, 4)])
 def test_the_tiles_agree_with_their_twin(vector_bytes, vectors, dtype, monkeypatch):
     monkeypatch.setattr(target, "TARGET", target.Target(vector_bytes, vectors))
+    monkeypatch.setitem(sys.modules, "daskseed.kernels.vectors", built_for("vectors"))
     # Compiling takes seconds, and the twin is the same code at every width.
     llvm, plain = every_tile(built_for("tiles")), every_tile(built_for("plain_tiles"), vector_bytes == 32)
     side, rng = vector_bytes // np.dtype(dtype).itemsize, np.random.default_rng(0)

@@ -76,8 +76,9 @@ class State:
         penalty = BALANCE_WORTH * balance * costs.sum() / weights.sum() / weights.mean()
         halves = np.minimum(splits.masses / masses[wholes], 1)
         gains += 2 * penalty * weights[wholes] ** 2 * halves * (1 - halves)
-        gains[splits.pins == report.pins[wholes]] = 0
         by_gain = np.argsort(-gains, kind="stable")
+        # A half that takes the pinned row could leave its cluster empty.
+        by_gain = by_gain[(splits.pins != report.pins[wholes])[by_gain]]
         best = by_gain[np.sort(np.unique(wholes[by_gain], return_index=True)[1])]
         # The tasks have counted the penalty for joining the rivals. A cluster's rows go to about three of them.
         totals = (report.sizes, weights, costs, report.losses - 2 / 3 * penalty * weights**2)

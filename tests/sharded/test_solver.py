@@ -8,11 +8,14 @@ from sklearn.cluster import KMeans
 
 import daskseed
 from daskseed.kernels.hartigan import cluster_few
+from daskseed.kernels.metrics import Space
 from daskseed.methods import samples
 from daskseed.sharded import sharding, solver
 from daskseed.sharded.groups import share_centers
 from daskseed.sharded.neighbours import CenterGroups, find_neighbours
-from daskseed.sharded.swaps import apply_swaps
+from daskseed.sharded.splits import Splits
+from daskseed.sharded.steps import StepReport
+from daskseed.sharded.swaps import State, apply_swaps, choose_swaps
 from tests import hard_cases, oracles
 from tests.stores import blobs
 
@@ -195,3 +198,14 @@ def test_many_small_groups_beside_large_ones_take_few_steps(sharded, monkeypatch
     monkeypatch.setattr(solver, "apply_swaps", lambda *given: steps.append(apply_swaps(*given)))
     assert daskseed.inertia(X, daskseed.seed(X, 2000, random_state=0)) < daskseed.inertia(X, means)
     assert len(steps) <= 10
+
+
+@pytest.mark.parametrize(("half", "n_swaps"), [(0, 0), (7, 1)])
+def test_no_swap_takes_the_pinned_row_from_a_cluster_even_if_dropping_another_is_a_gain(half, n_swaps):
+    centers, weights, pins = np.array([[0.0], [10], [20]]), np.array([100.0, 1, 1]), np.arange(3)
+    splits = Splits(np.array([0]), np.array([0]), np.array([50.0]), centers[:1] + 1, np.array([half]))
+    totals = (weights, np.ones(3, int), np.ones(3), np.zeros(3))
+    report = StepReport(np.arange(3), *totals, np.zeros((3, 1)), pins, np.zeros(3), splits)
+    state = State.after(centers, np.zeros(3, int), report, Space(), balance=1)
+    assert state.losses.max() < 0
+    assert len(choose_swaps(state, np.array([[0, 1], [1, 2], [2, 1]]), 1.0).dropped) == n_swaps

@@ -22,7 +22,6 @@ from daskseed.sources.tables.spool import serialized
 pd = require("pandas", "tables")
 
 PART_BYTES = 48 * 2**20
-_ARROW_MARK = b"\xff\xff\xff\xff"
 _NO_PIECES = pd.DataFrame({"part": np.empty(0, np.int64), "piece": np.empty(0, object)})
 
 Pieces = Iterator[tuple[int, Any]]
@@ -85,7 +84,7 @@ def _frame(pieces: Pieces, scratch: Place) -> Any:
 
 
 def _table(piece: Any, scratch: Place) -> Any:
-    if not piece.startswith(_ARROW_MARK):
+    if not scratch.location.remote:
         name, start, size = piece.decode().split()
         with pa.OSFile((scratch / name).path) as file:
             piece = file.read_at(int(size), int(start))

@@ -81,11 +81,16 @@ def _not_a_number(cells: Any, places: Sequence[int], layout: CsvLayout, file: Fi
 
 def shows_decimals(cells: Any, places: Sequence[int], layout: CsvLayout) -> bool:
     """For a file whose first lines had no point: whether these rows have one that cannot be for thousands."""
-    pointed = {j: cells.column(j).filter(compute.match_substring_regex(cells.column(j), _WITH_POINT)) for j in places}
-    pointed = {j: compute.utf8_trim_whitespace(texts) for j, texts in pointed.items() if len(texts)}
-    if all(
-        compute.all(compute.match_substring_regex(texts, f"^{GROUPED.pattern}$")).as_py() for texts in pointed.values()
-    ):
-        for j, texts in pointed.items():
-            raise layout.unclear(j, texts[0].as_py())
-    return bool(pointed)
+    unclear = None
+    for j in places:
+        # A file of whole numbers is searched to its end, so the pattern sees only the cells with a point.
+        texts = cells.column(j).filter(compute.match_substring(cells.column(j), "."))
+        numbers = compute.utf8_trim_whitespace(texts.filter(compute.match_substring_regex(texts, _WITH_POINT)))
+        if not len(numbers):
+            continue
+        if not compute.all(compute.match_substring_regex(numbers, f"^{GROUPED.pattern}$")).as_py():
+            return True
+        unclear = unclear or layout.unclear(j, numbers[0].as_py())
+    if unclear:
+        raise unclear
+    return False

@@ -15,7 +15,7 @@ import numpy as np
 from daskseed.errors import ArgumentError, DataError
 from daskseed.files.location import File
 from daskseed.sources.names import listing, positions
-from daskseed.sources.options import CSV_OPTIONS, SET_OPERATORS, TABLE_OPTIONS, Options
+from daskseed.sources.options import CSV_OPTIONS, TABLE_OPTIONS, Options
 from daskseed.sources.source import Source, check_not_empty
 from daskseed.sources.tables.arrow import column_values, compute, pa
 from daskseed.sources.tables.columns import Column, Roles, choose_roles
@@ -32,7 +32,7 @@ from daskseed.sources.tables.csv_layout import (
     is_number,
 )
 from daskseed.sources.tables.csv_numbers import column_numbers, shows_decimals, with_gaps
-from daskseed.sources.tables.filters import matching_rows, only_match_text
+from daskseed.sources.tables.filters import compared_values, matching_rows, only_match_text
 from daskseed.sources.tables.spool import Batch, spooled_source
 
 
@@ -86,9 +86,8 @@ def _check_columns(roles: Roles, first: CsvLayout, file: File, layout: CsvLayout
 def _compared_with_words(roles: Roles) -> list[str]:
     return [
         name
-        for group in roles.filters or ()
-        for name, relation, value in group
-        if any(isinstance(own, str) and not is_number(own) for own in (value if relation in SET_OPERATORS else [value]))
+        for name in roles.filter_names
+        if any(isinstance(value, str) and not is_number(value) for value in compared_values(roles.filters or (), name))
     ]
 
 

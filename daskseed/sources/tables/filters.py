@@ -166,12 +166,16 @@ def given(filters: Filters, constants: Any) -> Filters | None:
     return None if [] in left else left
 
 
+def compared_values(filters: Filters, name: str) -> list[Any]:
+    """All the values that a column is compared with."""
+    conditions = [(relation, value) for group in filters for own, relation, value in group if own == name]
+    return [item for relation, value in conditions for item in (value if relation in SET_OPERATORS else [value])]
+
+
 def only_match_text(filters: Filters, name: str) -> bool:
     """Whether all that is asked of a column is whether it equals some text."""
-    conditions = [(relation, value) for group in filters for own, relation, value in group if own == name]
-    values = [item for relation, value in conditions for item in (value if relation in SET_OPERATORS else [value])]
-    is_ordered = any(relation in ORDER_OPERATORS for relation, _ in conditions)
-    return not is_ordered and all(isinstance(value, str) for value in values)
+    is_ordered = any(own == name and relation in ORDER_OPERATORS for group in filters for own, relation, _ in group)
+    return not is_ordered and all(isinstance(value, str) for value in compared_values(filters, name))
 
 
 def check_some_match(n_rows: int, filters: Filters | None) -> None:
